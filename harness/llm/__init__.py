@@ -1,0 +1,1 @@
+"""Talking to a model: requests, streams and the ways in which servers differ."""

@@ -1,0 +1,1 @@
+"""The agent: its ReAct loop, and the road that every tool call takes."""

@@ -1,0 +1,40 @@
+"""What one run of a turn has used, against its limits."""
+
+import time
+
+from harness.errors import BudgetSpent
+from harness.events import Usage
+from harness.messages import total
+from harness.session.history import History
+from harness.settings import Settings
+
+
+class Budget:
+    def __init__(self, settings: Settings, history: History) -> None:
+        self.steps = 0
+        self._settings, self._history = settings, history
+        self._first, self._began = len(history.usages), time.monotonic()
+
+    @property
+    def usage(self) -> Usage:
+        return total(self._history.usages[self._first :])
+
+    @property
+    def duration_ms(self) -> int:
+        return round((time.monotonic() - self._began) * 1000)
+
+    def take_step(self) -> None:
+        limits = self._settings
+        if self.steps >= limits.max_steps:
+            raise BudgetSpent(f"Stopped at the limit of {limits.max_steps} steps (max_steps).")
+        if self.steps and (limits.max_tokens or limits.max_cost):
+            usage = self.usage
+            if limits.max_tokens and (tokens := usage["input"] + usage["output"]) >= limits.max_tokens:
+                raise BudgetSpent(f"Stopped after {tokens:,} tokens; the budget is {limits.max_tokens:,} (max_tokens).")
+            if limits.max_cost and usage["cost"] is None:
+                raise BudgetSpent(
+                    "Stopped: max_cost cannot be kept, as this model's cost is unknown. Set `price`, or use max_tokens."
+                )
+            if limits.max_cost and (cost := usage["cost"] or 0) >= limits.max_cost:
+                raise BudgetSpent(f"Stopped after ${cost:.4f}; the budget is ${limits.max_cost:g} (max_cost).")
+        self.steps += 1

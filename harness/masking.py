@@ -1,0 +1,128 @@
+"""Which values are secret, and keeping them out of commands and text."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from harness.workspace import SKIPPED
+
+_CREDENTIAL = re.compile(
+    r"(?i)(^|_)(\w*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)S?|KEY|PASS|PAT|CREDENTIALS?|AUTH|DSN)(_|\d*$)"
+    r"|_PWD$|^OPENAI_CUSTOM_HEADERS$"
+)
+_HARMLESS = re.compile(
+    r"(?i)_(SOCK|FILE|PATH|DIR|URL|URI|HOST|ENDPOINT|NAME|USER|TYPE|MODE|TIMEOUT|TTL|ENABLED|PROVIDER)$"
+    r"|PUBLIC_KEY|^GIT_CONFIG_KEY_|^MAX_"
+)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z\d]{16})[\w+=-][\w+/=.-]{19,}")
+_PLACEHOLDER = re.compile(r"(?i)password|postgres|changeme|localhost|example|\$\{?\w+\}?|[~.]?/[\w./-]*/[\w.-]*\.\w+")
+_ASSIGNMENT = re.compile(r"""(?m)^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*))""")
+SHORTEST = 8  # a shorter value would mask ordinary words and numbers
+
+
+def is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name)) and not _HARMLESS.search(name)
+
+
+def is_env_file(name: str) -> bool:
+    name = name.lower()
+    return (name == ".env" or name.startswith(".env.")) and not name.endswith((".example", ".sample", ".template"))
+
+
+def env_files_near(root: str) -> Iterator[str]:
+    """The .env files among the 2,000 entries nearest the top. A snapshot finds the rest before any command."""
+    queue, left = [root], 2000
+    for folder in queue:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                left -= 1
+                if entry.is_dir(follow_symlinks=False):
+                    queue += [] if entry.name in SKIPPED else [entry.path]
+                elif is_env_file(entry.name):
+                    yield entry.path
+        if left < 0:
+            return
+
+
+class Secrets:
+    """The secret values met so far, each with the mask that stands for it."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._masks: dict[str, str] = {}
+        self._keys: set[str] = set()
+        for name, value in environ.items():
+            self._consider(name, value, is_credential(name))
+
+    def add_key(self, key: str | None) -> None:
+        if key and len(key) >= SHORTEST:
+            self._keys.add(key)
+            self._add("API_KEY", key)
+
+    def learn(self, env_files: Iterable[str]) -> None:
+        for path in filter(os.path.isfile, env_files):
+            with suppress(OSError), Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+                for name, double, single, bare in _ASSIGNMENT.findall(file.read(1 << 20)):
+                    value = double or single or re.sub(r"\s+#.*", "", bare).strip()
+                    self._consider(name, value, is_credential(name) or bool(_RANDOM.fullmatch(value)))
+
+    def _consider(self, name: str, value: str, secret: bool) -> None:
+        # Each line of a multi-line key counts alone, because grep shows them alone.
+        for part in _URL_PASSWORD.findall(value) + (value.split("\n") if secret else []):
+            if not _PLACEHOLDER.fullmatch(part) and not part.startswith("-----"):
+                self._add(name, part.strip())
+
+    def _add(self, name: str, value: str) -> None:
+        if len(value) >= SHORTEST and value not in self._masks:
+            masks = self._masks | {value: f"[secret:{name}]"}
+            self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
+
+    def mask(self, text: str) -> str:
+        for value, mask in self._masks.items():
+            text = text.replace(value, mask)
+        return text
+
+    def masks_in(self, text: str) -> list[str]:
+        return [mask for mask in self._masks.values() if mask in text]
+
+    def unfinished(self, text: str) -> int:
+        """How many characters at the end of `text` could be the start of a secret."""
+        longest = 0
+        for value in self._masks:
+            at = text.find(value[0], max(0, len(text) - len(value) + 1))
+            while at >= 0 and not value.startswith(text[at:]):
+                at = text.find(value[0], at + 1)
+            if at >= 0:
+                longest = max(longest, len(text) - at)
+        return longest
+
+    def scrub(self, environ: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:
+        """`environ` without credentials, but for the names or globs in `passed`."""
+
+        def secret(name: str, value: str) -> bool:
+            # Proxy and package index addresses stay, or nothing could be installed; they are still masked.
+            login = _URL_PASSWORD.search(value) and not re.search(r"(?i)proxy|index|registry", name)
+            return is_credential(name) or bool(login) or any(key in value for key in self._keys)
+
+        return {
+            name: value
+            for name, value in environ.items()
+            if not secret(name, value) or any(fnmatchcase(name, pattern) for pattern in passed)
+        }
+
+
+class MaskedStream:
+    """Masks text that arrives in pieces, also where a secret is split between two."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._held = ""
+
+    def feed(self, text: str, final: bool = False) -> str:
+        text = self._secrets.mask(self._held + text)
+        keep = len(text) - (0 if final else self._secrets.unfinished(text))
+        self._held = text[keep:]
+        return text[:keep]

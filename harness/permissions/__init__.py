@@ -1,0 +1,1 @@
+"""Judging what a call would do: allow, ask or deny."""

@@ -1,0 +1,196 @@
+"""What a parsed command means: the hard wall's command rules, and the paths that it names or removes."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice, pairwise, takewhile
+
+from harness.permissions.syntax import UNKNOWN, Command
+from harness.workspace import REBUILDABLE, spellings
+
+DISK = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|mapper/|md\d|dm-|loop\d)")
+REMOVERS = ("rm", "rmdir", "unlink", "shred", "trash")
+# For these a bare word is a path even if nothing is there yet.
+FILE_PROGRAMS = frozenset(
+    (*REMOVERS, "cat", "cd", "pushd", "ls", "cp", "mv", "ln", "mkdir", "touch", "tee", "head", "tail", "rsync")
+)
+# For these a bare word is a target or a package, even if a folder has that name.
+RUNNERS = frozenset(
+    ("make", "just", "npm", "pnpm", "yarn", "pip", "pip3", "uv", "cargo", "go", "docker", "gh", "which")
+)
+NO_PATHS = frozenset(("echo", "printf", "export", "local", "declare", "unset", "basename", "dirname", "tr"))
+PATTERN_FIRST = frozenset(("grep", "egrep", "fgrep", "rg", "ag", "sed", "awk", "gawk", "jq", "git grep"))
+# Options whose value is text, by program; "" holds those of any program.
+TEXT_OPTIONS = {
+    "": "--message --exclude --exclude-dir --ignore --title --body --grep --regexp",
+    "git": "-m -am -b -B -S -G -e", "grep": "-e -A -B -C -m", "rg": "-e -g --glob -t -A -B -C -m", "sed": "-e",
+    "awk": "-F -v", "find": "-name -iname -path -ipath -regex", "pytest": "-k -m", "tree": "-I",
+    "python": "-c -m -k", "python3": "-c -m -k", "node": "-e", "perl": "-e -pe -ne",
+}  # fmt: skip
+
+
+def split_flags(args: list[str]) -> tuple[list[str], list[str]]:
+    end = args.index("--") if "--" in args else len(args)
+    flags = [arg for arg in args[:end] if arg.startswith("-")]
+    return flags, [arg for arg in args[:end] if arg not in flags] + args[end + 1 :]
+
+
+def has_flag(flags: list[str], letters: str, long: str) -> bool:
+    """Whether one of `letters`, or `long` or an abbreviation of it, is among the flags."""
+    return any(long.startswith(flag) if flag.startswith("--") else set(flag) & set(letters) for flag in flags)
+
+
+def git_call(command: Command) -> tuple[str, list[str], str]:
+    """A git command's subcommand, its arguments and the folder that it works in."""
+    args, cwd = command.words[1:] if command.program == "git" else [], command.cwd
+    while args and args[0].startswith("-"):
+        if args[0] == "-C" and args[1:]:
+            cwd = os.path.join(cwd, args[1])
+        args = args[2 if args[0] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1 :]
+    return (args[0] if args else ""), args[1:], cwd
+
+
+def breach(command: Command) -> str:
+    """The command rule of the hard wall that this breaks, with the allowed way, or ""."""
+    program, args = command.program, command.words[1:]
+    flags, operands = split_flags(args)
+    subcommand, git_args, _ = git_call(command)
+    if program == "rm" and has_flag(flags, "rR", "--recursive") and has_flag(flags, "f", "--force"):
+        return "`rm` may not be both recursive and forced. Use `rm -r` without -f"
+    if program in ("sudo", "sudoedit", "su", "doas", "pkexec"):
+        return f"`{program}` is never allowed. Work without more privileges, or ask the user to run it"
+    if subcommand == "push":
+        flags, operands = split_flags(git_args)
+        long = any(flag.startswith(("--force", "--mirror")) for flag in flags)
+        if long or has_flag(flags, "f", "--force") or any(ref.startswith("+") for ref in operands):
+            return "a forced `git push` is never allowed. Pull, then push without force"
+    if _removes_git(command):
+        return "a .git folder may not be removed or moved"
+    targets = command.writes + [arg[3:] for arg in args if program == "dd" and arg.startswith("of=")]
+    targets += operands[-1:] if program in ("cp", "mv") else []
+    targets += operands if program in ("tee", "shred", "fdisk", "sfdisk", "sgdisk", "parted") else []
+    if (
+        program.startswith(("mkfs", "newfs"))
+        or program in ("mke2fs", "mkswap", "mkdosfs", "wipefs", "blkdiscard")
+        or (program == "diskutil" and any(arg.lower().startswith(("erase", "partition")) for arg in args))
+        or any(DISK.match(os.path.normpath(os.path.join(command.cwd, target))) for target in targets)
+    ):
+        return "making a file system or writing to a disk device is never allowed"
+    power = {"shutdown", "reboot", "halt", "poweroff"}
+    if (
+        program in power
+        or (program in ("systemctl", "loginctl") and power & set(args))
+        or (program in ("init", "telinit") and {"0", "6"} & set(args))
+    ):
+        return "shutting down or rebooting is never allowed"
+    return ""
+
+
+def _removes_git(command: Command) -> bool:
+    args = command.words[1:]
+    if command.program == "find" and ("-delete" in args or set(args) & {*REMOVERS, "mv"}):
+        named = any(pair == ("-name", ".git") for pair in pairwise(args))
+        return (named and not {"-o", "-not", "!"} & set(args)) or os.path.basename(args[0].rstrip("/")) == ".git"
+    return any(path.lower().endswith(("/.git", "/.git/objects", "/.git/refs")) for path in removed(command, moves=True))
+
+
+def _expand(word: str, cwd: str) -> list[str]:
+    """The absolute paths that a word stands for: itself, and what it matches if it is a glob."""
+    path = os.path.join(cwd, os.path.expanduser(word))
+    if not glob.has_magic(word) or UNKNOWN in path:
+        return [path]
+    return [path, *(os.path.join(cwd, match) for match in islice(glob.iglob(word, root_dir=cwd), 2000))]
+
+
+def removed(command: Command, moves: bool = False) -> list[str]:
+    """What an `rm` deletes, and with `moves` what an `mv` takes away. A link itself goes, not its target."""
+    flags, operands = split_flags(command.words[1:])
+    if moves and command.program == "mv":
+        operands = operands if has_flag(flags, "t", "--target-directory") else operands[:-1]
+    elif command.program not in REMOVERS:
+        return []
+    paths = (path for operand in operands for path in _expand(operand, command.cwd))
+    return [os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(p)), os.path.basename(p))) for p in paths]
+
+
+def deleted(script: list[Command]) -> list[str]:
+    """What the commands could delete. Where only the shell will know, the folder that it would lie in."""
+    finds = [command for command in script if command.program == "find"]
+    paths = []
+    for command in script:
+        paths += [
+            path if UNKNOWN not in path else os.path.dirname(path.partition(UNKNOWN)[0]) for path in removed(command)
+        ]
+        fed = command.fed and command.program in REMOVERS
+        if fed and not finds:
+            paths.append(command.cwd)
+        for find in finds if fed else [command] if command in finds and "-delete" in command.words else []:
+            names = {name for option, name in pairwise(find.words) if option == "-name"}
+            if not names or not names <= {"*.pyc", "*.pyo", *REBUILDABLE}:
+                roots = list(takewhile(lambda word: word[:1] not in "-(!", find.words[1:])) or ["."]
+                paths += [os.path.realpath(path) for root in roots for path in _expand(root, find.cwd)]
+    return paths
+
+
+def _path_words(command: Command) -> Iterator[str]:
+    program, args = command.program, command.words[1:]
+    subcommand, git_args, _ = git_call(command)
+    if program in NO_PATHS or command.wrapper or subcommand == "check-ignore":
+        return
+    if subcommand:
+        args = args[: -len(git_args) - 1] + git_args
+    text_options = f"{TEXT_OPTIONS['']} {TEXT_OPTIONS.get(program, '')}".split()
+    explicit = {"-e", "-f", "--regexp", "--files"} & set(args)
+    pattern_next = (program in PATTERN_FIRST or subcommand == "grep") and not explicit
+    names_only = program in RUNNERS or subcommand in ("branch", "switch", "checkout", "tag", "push", "pull", "merge")
+    for before, word in zip(["", *args], args, strict=False):
+        if before in text_options or word.partition("=")[0] in text_options or re.match(r"(?!file:)\w+://", word):
+            continue
+        if pattern_next and not word.startswith("-"):
+            pattern_next = False
+            continue
+        word = re.sub(r"^(-[\w-]+=|-[a-zA-Z](?=/)|[io]f=|(\w+=)?@|file://)", "", word)
+        if subcommand in ("show", "cat-file"):
+            word = word.rpartition(":")[2]
+        bare = re.fullmatch(r"\w[^/.*?]*", word) and program not in FILE_PROGRAMS
+        if bare and (names_only or not os.path.lexists(os.path.join(command.cwd, word))):
+            continue
+        if not word.startswith("-") and "\n" not in word:
+            yield word
+
+
+def named(command: Command) -> Iterator[str]:
+    """Every spelling of every path that the command names."""
+    cwd = git_call(command)[2]
+    script = [word for word in command.words[:1] if "/" in word]
+    for word in (*script, *_path_words(command), *command.reads, *command.writes):
+        # A bare `*` names the folder that it lists, not each thing in it, unless it takes them away.
+        if re.fullmatch(r"(.*/)?\*+/?", word) and command.program not in (*REMOVERS, "mv"):
+            word = word.rstrip("/").rstrip("*") or "."
+        for path in _expand(word[:4096], cwd):
+            if not os.path.normpath(path).startswith("/dev/"):  # /dev/stdout is a link into /proc
+                yield from spellings(cwd, path)
+
+
+def prefix(words: list[str]) -> list[str]:
+    """The part of a command that "always" remembers: enough to name the job, and no more."""
+    settings = list(takewhile(lambda word: re.match(r"\w+\+?=", word), words))
+    rest = words[len(settings) :]
+    program = os.path.basename(rest[0]) if rest else ""
+    if rest[1:2] in (["-m"], ["run"], ["exec"], ["compose"]):
+        length = 3
+    elif program in RUNNERS or program in ("git", "kubectl", "ruff", "poetry"):
+        length = 2
+    elif program in _BY_NAME:
+        length = 1
+    else:
+        return words
+    return words if length > 1 and rest[:length][-1].startswith("-") else settings + rest[:length]
+
+
+# Programs that do much the same whatever their arguments. Others are remembered with all of them.
+_BY_NAME = frozenset((
+    "ls", "cat", "head", "tail", "wc", "grep", "echo", "printf", "pwd", "diff", "stat", "file", "du", "tree", "cut",
+    "sort", "uniq", "tr", "jq", "sleep", "mkdir", "touch", "pytest", "mypy", "tsc", "eslint", "jest", "vitest",
+))  # fmt: skip

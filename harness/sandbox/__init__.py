@@ -1,0 +1,1 @@
+"""Confining commands with the kernel, and owning their processes."""

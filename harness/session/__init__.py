@@ -1,0 +1,1 @@
+"""A session on disk: its journal, the views of it, and the snapshots behind undo."""

@@ -1,0 +1,234 @@
+"""Records what each call changes, and keeps the contents that undo will need."""
+
+import fcntl
+import json
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from harness import atomic
+from harness.masking import is_env_file
+from harness.messages import Json
+from harness.permissions.paths import PathWall
+from harness.session import states, store
+from harness.session.states import Change, Changes, kind, same
+from harness.session.store import Store
+from harness.session.tree import Tree
+from harness.workspace import rebuildable, relative, repository_root, within
+
+LOST = "x:its earlier content is no longer in the repository"
+
+
+def outcome(changes: Changes, notes: Iterable[str] = (), later: Iterable[str] = ()) -> Json:
+    """The fields of a `changes` record."""
+    return {"files": changes, "notes": list(notes), "later": list(later)}
+
+
+class Snapshots:
+    """Every method blocks. `kept` lasts as long as the session; the baseline only while it is open."""
+
+    def __init__(self, folder: Path, wall: PathWall) -> None:
+        self.folder, self.root = folder, wall.workspace
+        self.kept = Store(folder / "kept.db")
+        self.version = 0  # grows whenever a scan finds a change, by anybody
+        self._wall = wall
+        self._baseline = Store(folder / "baseline.db", durable=False)
+        self._tree: Tree | None = None
+        self._written: set[str] = set()  # followed from then on, also inside ignored folders
+        self.env_files: set[str] = set()
+
+    @property
+    def limited(self) -> bool:
+        return bool(self._tree and self._tree.limited)
+
+    def _scan(self, stop: threading.Event | None = None) -> Changes:
+        tree, self._tree = self._tree, None  # a scan that fails leaves no half-made picture
+        if tree is None or not self._baseline.path.exists():
+            self._baseline.delete()
+            self._baseline.add_scan({})
+            tree = Tree(self._wall, self._baseline)
+        changes = tree.scan(stop)
+        self._tree = tree
+        self.version += bool(changes)
+        self.env_files.update(f"{self.root}/{p}" for p in changes if ".env" in p and is_env_file(os.path.basename(p)))
+        return changes
+
+    def _head(self) -> str:
+        return store.head(self.root) if repository_root(Path(self.root)) else ""
+
+    def before_sweep(self, stop: threading.Event) -> Json:
+        """Readies for a call that may change anything. Returns the fields of its `start` record."""
+        self._scan(stop)
+        assert self._tree
+        strays = {path: self._save(path) for path in self._written if path not in self._tree.states}
+        return {"scan": self._baseline.scan_count(), "head": self._head(), "strays": strays}
+
+    def _save(self, path: str) -> states.State:
+        state, content = states.look(f"{self.root}/{path}")
+        if content is not None:
+            self.kept.put([(states.blob(state), content)])
+        return state
+
+    def before_write(self, path: str, data: bytes) -> Json:
+        """Readies for writing one file, and any folders that it needs."""
+        made = [str(parent) for parent in Path(path).parents if not os.path.lexists(parent)]
+        paths = [relative(each, self.root) for each in (*made, path)]
+        self._written.add(paths[-1])
+        return {"files": {each: self._save(each) for each in paths}, "blob": states.blob_id(data)}
+
+    def after(self, start: Json) -> Json:
+        """What the call changed, as the fields of a `changes` record."""
+        if "files" in start:
+            return outcome(self._compare(start["files"]))
+        if self._tree is None or not self._baseline.path.exists():
+            return self.recover(start, time.time_ns())
+        return self._keep(self._scan() | self._compare(start["strays"]), start)
+
+    def _compare(self, files: Json) -> Changes:
+        changes, contents = {}, []
+        for path, before in files.items():
+            after, content = states.look(f"{self.root}/{path}")
+            if not same(before, after):
+                changes[path] = Change(before, after)
+                contents += [] if content is None else [(states.blob(after), content)]
+        self.kept.put(contents)
+        return changes
+
+    def _keep(self, changes: Changes, start: Json, later: Iterable[str] = ()) -> Json:
+        """Moves both sides of each change into the lasting store: the repository may prune its objects."""
+        changes = {
+            path: change for path, change in changes.items()
+            if not ({*map(kind, change)} <= {"x", ""} and rebuildable(f"{self.root}/{path}"))
+        }  # fmt: skip
+        missing = {states.blob(state) for change in changes.values() for state in change} - {""}
+
+        def contents() -> Iterator[tuple[str, bytes]]:
+            for id in sorted(missing):
+                if (data := self._baseline.get(id)) is not None:
+                    missing.remove(id)
+                    yield id, data
+            for id, data in store.borrowed(self.root, sorted(missing)):
+                missing.discard(id)
+                yield id, data
+
+        if missing:
+            self.kept.put(contents())
+        for path, (before, after) in changes.items():
+            if states.blob(before) in missing and self.kept.get(states.blob(before)) is None:
+                changes[path] = Change(LOST, after)
+        now = self._head()
+        moved = f"HEAD moved from {start['head'] or 'no commit'} to {now}. Undo leaves commits and branches alone."
+        return outcome(changes, [moved] if now != start["head"] and now != "no commit" else [], later)
+
+    def recover(self, start: Json, died: int | None = None) -> Json:
+        """What a call changed before the harness died in it. Anything later is the user's."""
+        if "files" in start:
+            return self._recover_write(start)
+        noted, listings = self._death()
+        died = died or noted
+        scans = self._baseline.scans()
+        if len(scans) < start["scan"] or not died:
+            return outcome({}, ["The snapshot for one call is gone, so what that call changed is unknown and stays."])
+        before: dict[str, str] = {}
+        for scan in scans[: start["scan"]]:
+            before |= scan
+        before = {path: state for path, state in before.items() if state}
+        tree = Tree(self._wall, self._baseline, dict(before))
+        changes = tree.scan()
+        for path in before:
+            if not os.path.lexists(full := f"{self.root}/{path}") or (
+                path not in changes and _displaced(path, changes)
+            ):
+                changes[path] = Change(before[path], None)
+        tree.mark_arrivals(changes, int(start["time"] * 1e9))
+        changes |= self._compare(start["strays"])
+        later = []
+        for path, change in changes.items():
+            full = f"{self.root}/{path}"
+            if change.after is None:
+                theirs = listings is not None and not _gone_by_then(full, listings)
+            else:
+                info = os.lstat(full)
+                made = change.before is None and kind(change.after) == "d"
+                theirs = (states.born(full, info) if made else info.st_ctime_ns) > died
+            if theirs:
+                later.append(path)
+        self._tree = None
+        return self._keep({path: changes[path] for path in changes.keys() - set(later)}, start, later)
+
+    def _recover_write(self, start: Json) -> Json:
+        *_, target = start["files"]
+        with suppress(OSError):
+            os.unlink(atomic.draft_of(f"{self.root}/{target}"))
+        changes = self._compare(start["files"])
+        if target in changes and states.blob(changes[target].after) != start["blob"]:
+            # Only a write in place can be torn, and only at the moment that it was made.
+            at = os.lstat(f"{self.root}/{target}").st_ctime if changes[target].after else float("inf")
+            if (start["files"][target] or "").count(":") < 3 or at > start["time"] + 1:
+                return outcome({}, later=[target])
+        return outcome(changes)
+
+    def _death(self) -> tuple[int, dict[str, list[str]] | None]:
+        """When the harness died, by its supervisors' notes, and what folders held then."""
+        died, listings = 0, None
+        for path in self.folder.glob("*.note"):
+            with path.open("rb") as note:
+                for _ in range(500):  # the supervisor holds its lock until it has finished
+                    with suppress(BlockingIOError):
+                        fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        break
+                    time.sleep(0.01)
+                if (stamp := os.fstat(note.fileno()).st_mtime_ns) > died:
+                    died, listings = stamp, None
+                    with suppress(ValueError):
+                        listings = json.load(note)
+        return died, listings
+
+    def beyond_undo(self, targets: list[str], stop: threading.Event) -> list[str]:
+        """Of these absolute paths and what is below them, whatever undo could not bring back."""
+        inside = [relative(path, self.root) for path in targets if within(path, self.root)]
+        if not inside:
+            return []
+        self._scan(stop)
+        assert self._tree
+        known = self._tree.states
+        below = tuple("" if path == "." else path + "/" for path in inside)
+        found = [path for path in inside if path != "." and not self._tree.covers(path)]
+        for path, state in known.items():
+            if (path + "/").startswith(below):
+                found += [path] if kind(state) == "x" else [path + "/.git"] if kind(state) == "d" else []
+        paths = (f"{self.root}/{path}" for path in dict.fromkeys(found) if "/.git/" not in f"/{path}")
+        return [path for path in paths if os.path.lexists(path) and not self._disposable(path)]
+
+    def _disposable(self, path: str) -> bool:
+        return any(
+            rebuildable(str(each)) for each in (Path(path), *Path(path).parents) if within(str(each.parent), self.root)
+        )
+
+    def content(self, state: states.State) -> bytes | None:
+        return self.kept.get(states.blob(state)) if kind(state) == "f" else None
+
+    def close(self, settled: bool) -> None:
+        self.kept.close()
+        self._baseline.close()
+        self._tree = None
+        if settled:
+            with suppress(OSError):
+                self._baseline.delete()
+                for note in self.folder.glob("*.note"):
+                    note.unlink()
+
+
+def _displaced(path: str, changes: Changes) -> bool:
+    """Whether a folder above `path` has become something else, such as a link."""
+    return any(kind(changes[str(up)].after) != "d" for up in Path(path).parents if str(up) in changes)
+
+
+def _gone_by_then(path: str, listings: dict[str, list[str]]) -> bool:
+    parent, name = os.path.split(path)
+    if parent in listings:
+        return name not in listings[parent]
+    return bool(name) and _gone_by_then(parent, listings)
