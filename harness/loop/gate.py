@@ -54,7 +54,8 @@ class Gate:
             if decision.verdict == "ask":
                 shown = await preview()  # a call that cannot work fails here, and bothers nobody
                 answer = await self._ask(ApprovalRequest(
-                    call.name, deep(call.params, self._mask), decision.reason, self._mask(shown), decision.grants
+                    call.name, deep(call.params, self._mask), decision.reason, self._mask(shown),
+                    () if decision.once else decision.grants
                 ))  # fmt: skip
         finally:
             facts = {
@@ -82,7 +83,7 @@ class Gate:
                 else "Do not try it again; do without it, or ask what they want."
             )
             raise ToolError(f"The user denied this call, and it did not run. {advice}", "denied")
-        if answer.always:
+        if answer.always or decision.once:
             self.grants += decision.grants
 
     async def _ask(self, request: ApprovalRequest) -> Answer | None:

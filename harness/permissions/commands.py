@@ -4,12 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from itertools import islice, pairwise, takewhile
+from itertools import dropwhile, islice, pairwise, takewhile
 
 from harness.permissions.syntax import UNKNOWN, Command
 from harness.workspace import REBUILDABLE, spellings
 
 DISK = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|mapper/|md\d|dm-|loop\d)")
+_SETTING = re.compile(r"\w+\+?=")
 REMOVERS = ("rm", "rmdir", "unlink", "shred", "trash")
 # For these a bare word is a path even if nothing is there yet.
 FILE_PROGRAMS = frozenset(
@@ -165,17 +166,24 @@ def named(command: Command) -> Iterator[str]:
     cwd = git_call(command)[2]
     script = [word for word in command.words[:1] if "/" in word]
     for word in (*script, *_path_words(command), *command.reads, *command.writes):
-        # A bare `*` names the folder that it lists, not each thing in it, unless it takes them away.
-        if re.fullmatch(r"(.*/)?\*+/?", word) and command.program not in (*REMOVERS, "mv"):
-            word = word.rstrip("/").rstrip("*") or "."
+        # A bare `*` names no file in particular, unless it takes them all away.
+        if re.fullmatch(r"(\./)?\*+/?", word) and command.program not in (*REMOVERS, "mv"):
+            continue
         for path in _expand(word[:4096], cwd):
             if not os.path.normpath(path).startswith("/dev/"):  # /dev/stdout is a link into /proc
                 yield from spellings(cwd, path)
 
 
+def essence(words: list[str]) -> list[str]:
+    """A command without its NAME=value prefixes, its program's folder and git's own options."""
+    command = Command(list(dropwhile(_SETTING.match, words)), "")
+    subcommand, args, _ = git_call(command)
+    return [command.program, *([subcommand, *args] if subcommand else command.words[1:])]
+
+
 def prefix(words: list[str]) -> list[str]:
     """The part of a command that "always" remembers: enough to name the job, and no more."""
-    settings = list(takewhile(lambda word: re.match(r"\w+\+?=", word), words))
+    settings = list(takewhile(_SETTING.match, words))
     rest = words[len(settings) :]
     program = os.path.basename(rest[0]) if rest else ""
     if rest[1:2] in (["-m"], ["run"], ["exec"], ["compose"]):

@@ -26,6 +26,7 @@ class Effect:
     unsandboxed: bool = False
     uncovered: list[str] = field(default_factory=list)  # what it deletes beyond the reach of undo
     host: str = ""
+    port: int = 0
     private: bool = False
     own: bool = False  # a file of the harness's making: saved output, or a new plan
 

@@ -1,14 +1,12 @@
 """The one decision: a pure function from an effect and a policy to allow, ask or deny."""
 
 import os
-import re
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile
 from typing import Literal
 
-from harness.permissions.commands import prefix
+from harness.permissions.commands import essence, prefix
 from harness.permissions.effects import Effect
 from harness.permissions.paths import PathWall
 from harness.permissions.syntax import UNKNOWN
@@ -44,6 +42,7 @@ class Decision:
     verdict: Literal["allow", "ask", "deny"]
     reason: str = ""
     grants: tuple[str, ...] = ()  # the rules that "always" would add; empty where it is not on offer
+    once: bool = False  # a plain yes adds them too
 
 
 ALLOW = Decision("allow")
@@ -126,9 +125,7 @@ def _starts(part: list[str], prefixes: list[str]) -> bool:
 
 def _denying_rule(effect: Effect, policy: Policy) -> str:
     root = policy.wall.workspace
-    # A deny rule also meets the command behind its NAME=value prefixes and its folder.
-    bare = [list(dropwhile(lambda word: re.match(r"\w+=", word), part)) for part in effect.parts]
-    parts = effect.parts + [[os.path.basename(part[0]), *part[1:]] for part in bare if part]
+    parts = effect.parts + [essence(part) for part in effect.parts]
     paths = {"read": effect.paths, "edit": effect.paths if effect.risk == "write" else [], "delete": effect.uncovered}
     for rule in policy.deny:
         kind = rule.partition("(")[0]
@@ -208,10 +205,12 @@ def _quote(word: str) -> str:
 def _network(effect: Effect, policy: Policy) -> Decision:
     if not policy.network:
         return Decision("deny", "Refused: the user switched the network off.")
-    if effect.host in map(str.lower, policy.fetch_hosts):
+    place = f"{effect.host}:{effect.port}"
+    if {effect.host, place} & {*map(str.lower, policy.fetch_hosts)} or f"fetch({place})" in policy.allow:
         return ALLOW
     if effect.private:
-        return Decision("ask", f"fetches from {effect.host}, which is not a public address (rule: fetch_hosts)")
+        # A yes covers one port: the others on a private host are unrelated services.
+        return Decision("ask", f"fetches from {place}, which is not a public address", (f"fetch({place})",), once=True)
     if policy.mode == Mode.AUTO or _named(effect.host, policy.allow, "fetch"):
         return ALLOW
-    return Decision("ask", f"fetches from {effect.host}", (f"fetch({effect.host})",))
+    return Decision("ask", f"fetches from {effect.host}", (f"fetch({effect.host})",), once=True)

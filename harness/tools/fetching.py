@@ -4,6 +4,7 @@ import re
 import socket
 import warnings
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urljoin
 
@@ -43,7 +44,9 @@ def _effect(address: "URL") -> Effect:
     private = host == "localhost" or host.endswith(".localhost")
     with suppress(ValueError):
         private = not is_public(host)
-    return Effect("network", host=host, private=private)
+    return Effect(
+        "network", host=host, port=address.port or (443 if address.scheme == "https" else 80), private=private
+    )
 
 
 async def _describe(context: Context, args: Json) -> Effect:
@@ -54,16 +57,16 @@ async def _preview(context: Context, args: Json) -> str:
     return str(args["url"])
 
 
-async def _get(context: Context, address: "URL", cleared: set[tuple[str, bool]]) -> tuple["Response", bytes]:
+async def _get(context: Context, address: "URL", cleared: list[Effect]) -> tuple["Response", bytes]:
     """One request, to the very IP address that was judged, so that a second look-up cannot swap it."""
     from urllib.request import getproxies, proxy_bypass
 
     import httpx2
 
     async def clear(effect: Effect) -> None:
-        if (effect.host, effect.private) not in cleared:
+        if effect not in cleared:
             await context.permit(effect)
-            cleared.add((effect.host, effect.private))
+            cleared.append(effect)
 
     await clear(effect := _effect(address))
     proxies, name = getproxies(), address.raw_host.decode()
@@ -77,7 +80,7 @@ async def _get(context: Context, address: "URL", cleared: set[tuple[str, bool]])
         if not proxy:  # a proxy may know names that this machine does not
             raise ToolError(f"The host {name} was not found. Check the URL.") from None
     if not all(map(is_public, ips)):
-        await clear(Effect("network", host=effect.host, private=True))
+        await clear(replace(effect, private=True))
     proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
     transport = await abandonable(lambda: httpx2.AsyncHTTPTransport(proxy=proxy))
     headers = {"Host": address.netloc.decode(), "User-Agent": f"mini-harness/{__version__}"}
@@ -137,8 +140,7 @@ def _text(response: "Response", body: bytes, url: str) -> str:
 async def _download(context: Context, address: "URL") -> str:
     import httpx2
 
-    first = _effect(address)
-    cleared = {(first.host, first.private)}
+    cleared = [_effect(address)]
     for _ in range(MAX_REDIRECTS + 1):
         try:
             response, body = await _get(context, address, cleared)

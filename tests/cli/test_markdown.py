@@ -1,0 +1,50 @@
+import io
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.cli.highlight import Highlighter
+from harness.cli.markdown import MarkdownStream
+from harness.cli.screen import Screen
+
+SOURCE = "# Title\n\n\nSee **this**, `__init__.py` and [docs](http://a.test).\n1. one\n   ```make\n   all:\n   \techo [b]\n   ```\n> said\n\n| a | b |\n|---|---|\n| 1 | 2 |"
+
+
+def render(pieces):
+    out = io.StringIO()
+    stream = MarkdownStream(Screen.of(out))
+    for piece in pieces:
+        stream.feed(piece)
+        assert sum(len(row) for row in stream.tail()) < 1000
+    stream.finish()
+    return out.getvalue()
+
+
+@given(st.integers(1, 40))
+def test_the_result_does_not_depend_on_the_chunks_and_code_is_exact(size):
+    lines = render(SOURCE[at : at + size] for at in range(0, len(SOURCE), size)).split("\n")
+    assert lines[:7] == [
+        "Title",
+        "",
+        "See this, __init__.py and docs (http://a.test).",
+        "1. one",
+        "all:",
+        "\techo [b]",
+        "│ said",
+    ]
+    assert [line.split() for line in lines[8:11:2]] == [["a", "b"], ["1", "2"]]
+
+
+@given(st.lists(st.text(alphabet="`*_[]()|-#> \n\ta\\~\x1b"), max_size=8))
+def test_any_markup_renders_without_escapes(pieces):
+    assert "\x1b" not in render(pieces)
+
+
+def test_an_endless_paragraph_keeps_every_word():
+    assert render(["word, "] * 2000).split() == ["word,"] * 2000
+
+
+def test_a_string_stays_highlighted_across_batches():
+    highlighter = Highlighter("python")
+    rows = [highlighter.rows([line])[0] for line in ('x = """', "if", '"""', "if")]
+    assert [str(row.spans[0].style) for row in rows[1::2]] == ["green", "magenta"]

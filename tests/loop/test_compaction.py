@@ -1,0 +1,77 @@
+import itertools
+
+from harness import replay_session
+from harness.session import journal
+from tests.support.helpers import bash, events_of, of_type, put, read, write
+from tests.support.server import sse
+
+TASK = "Do parts one to five, and mind the 'exact'   wording."
+
+
+def long_task(server, steps, first=()):
+    counter = itertools.count()
+
+    def respond(request):
+        if "tools" not in request:
+            return "Parts one to three are done."
+        step = next(counter)
+        calls = [first[step] if step < len(first) else read("big", offset=step % 50 + 1, limit=20)]
+        return "finished" if step >= steps else [b"".join(sse(f"Step {step}.", calls, reasoning=f"thought {step}"))]
+
+    server.respond = respond
+
+
+async def test_a_thousand_steps_fit_a_small_window(make, client, server, work, state):
+    put(work, {"big": "a line of a long file that takes up room\n" * 500})
+    server.window, server.thinking = 16_000, True
+    server.pages = {"/v1/models": {"data": [{"id": "test-model", "context_window": 16_000}]}}
+    long_task(server, 1000, [write("made.txt"), bash("echo it broke; false")])
+    agent, compactions = make(client, max_steps=2000), 0
+    async for event in agent.run(TASK):
+        compactions += event["type"] == "notice"
+        if event["type"] == "tool_result" and event["step"] == 5:
+            agent.steer("Also keep tabs.")
+    assert (event["status"], event["steps"]) == ("done", 1001)
+    assert max(len(entry[1]) for entry in server.log) // 4 <= 16_000 and 0 < compactions < 100
+    for kept in (TASK, "Also keep tabs.", "made.txt", "it broke", "Parts one to three", "Step 999."):
+        assert kept in server.said()
+    assert server.requests[-1]["messages"][-2]["reasoning_content"] == "thought 999"
+    records = journal.read(next(state.glob("sessions/*/*.jsonl")))
+    assert sum(record["type"] == "reply" for record in records) == 1001
+    assert (await replay_session(agent.session)).same
+    assert (await agent.undo()).restored == ["made.txt"] and len(agent.messages) == 1
+
+
+async def test_an_overflow_compacts_and_bulk_goes_before_any_summary(make, client, server, work):
+    put(work, {"big": ("x" * 200 + "\n") * 500})
+    server.window = 8000
+    long_task(server, 9)
+    events = await events_of(make(client), TASK)
+    assert events[-1]["status"] == "done" and "shortened old tool output" in of_type(events, "notice")[0]["message"]
+    assert all("tools" in request for request in server.requests)
+
+
+async def test_undo_brings_back_what_a_later_turn_compacted(make, client, server, work):
+    put(work, {"big": ("x" * 100 + "\n") * 500})
+    agent = make(client, context_window=6000)
+    long_task(server, 2)
+    await events_of(agent, TASK)
+    before = agent.messages
+    long_task(server, 40)
+    await events_of(agent, "and the rest")
+    assert TASK in server.said() and "Parts one to three" in server.said()
+    await agent.undo()
+    assert agent.messages == before
+
+
+async def test_a_fixed_prompt_that_cannot_fit_is_one_clear_error(make, client, server):
+    server.window = 2000
+    for known, requests in (({"context_window": 2000}, 0), ({}, 1)):
+        error, _ = await events_of(make(client, system_prompt="rule " * 4000, **known))
+        assert "system prompt" in error["message"] and len(server.requests) == requests
+
+
+async def test_tool_output_fits_a_small_window(use, work):
+    put(work, {"big": "some words\n" * 9000})
+    results = await use(read("big"), bash("cat big"), ("grep", {"pattern": "words"}), context_window=4000)
+    assert all(len(result["output"]) < 1700 for result in results)

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+
+from harness import Answer, replay_session, tool
+from tests.support.helpers import bash, edit, events_of, picture, put, read, write
+
+
+@tool(risk="exec")
+def mine(number: int) -> int:
+    return number
+
+
+async def test_an_eventful_session_replays_the_same_with_no_side_effects(make, work, state):
+    async def approve(request):
+        return Answer(request.params.get("path") != "no", always=request.tool == "bash")
+
+    put(work, {"a": "1"})
+    script = [
+        [read("a"), read("missing"), ("nope", {}), edit("a", "absent", "x"), write("no"), bash("rm -rf x")],
+        [bash("touch b"), bash("touch c"), ("mine", {"number": 1}), ("mine", {})], "", "early", write("ok"), "done",
+        "nothing new", [bash("echo cut; sleep 60"), write("never")], *[read("a")] * 3, "resumed", "after undo",
+    ]  # fmt: skip
+    agent = make(script, mode="yn", approve=approve, tools=[mine], check="test -f ok")
+    async for event in agent.run("one"):
+        if event["type"] == "tool_result" and event["tool"] == "nope":
+            agent.steer("and this")
+    agent.set_mode("auto")
+    await events_of(agent, "two")
+    async for event in agent.run("three"):
+        if event["type"] == "tool_output":
+            agent.interrupt()
+    await events_of(agent, None)
+    await agent.undo()
+    await events_of(agent, "four")
+    before = picture(work), picture(state)
+    result = await replay_session(agent.session)
+    assert (result.divergence, result.steps) == (None, len(script)) and before == (picture(work), picture(state))
+
+
+@pytest.mark.parametrize("options", [{"mode": "read"}, {"mode": "yn"}, {"deny": ["edit(a)"]}, {"scope": ["b"]}])
+async def test_another_policy_shows_the_first_divergence(options, make):
+    agent = make([read("."), write("a"), "done"])
+    await events_of(agent)
+    assert "recorded: step 2: write(a) is judged allow" in (await replay_session(agent.session, **options)).divergence
+
+
+async def test_a_decision_that_the_policy_would_not_make_is_caught(make, state):
+    await events_of(make([write("raw/a"), "done"]))
+    (path,) = state.glob("sessions/*/*")
+    path.write_text(path.read_text().replace('"verdict":"deny"', '"verdict":' + json.dumps("allow")))
+    assert "replayed: step 1: write(raw/a) is judged deny" in (await replay_session(path)).divergence
