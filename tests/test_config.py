@@ -21,12 +21,17 @@ def test_flags_beat_the_environment_which_beats_the_file(state):
 @pytest.mark.parametrize(
     ("flags", "key"),
     [
-        ({}, "saved"), ({"provider": "deepseek"}, "deep"), ({"base_url": "https://api.deepseek.com/v1/"}, "deep"),
-        ({"provider": "openai"}, "open"), ({"provider": "groq"}, None), ({"base_url": "http://other.test"}, None),
-        ({"provider": "deepseek", "base_url": "http://other.test"}, None), ({"base_url": "http://api.deepseek.com"}, None),
+        ({}, "saved"),
+        ({"provider": "deepseek"}, "deep"),
+        ({"base_url": "https://api.deepseek.com/v1/"}, "deep"),
+        ({"provider": "openai"}, "open"),
+        ({"provider": "groq"}, None),
+        ({"base_url": "http://other.test"}, None),
+        ({"provider": "deepseek", "base_url": "http://other.test"}, None),
+        ({"base_url": "http://api.deepseek.com"}, None),
         ({"base_url": "https://api.deepseek.com.other.test"}, None),
     ],
-)  # fmt: skip
+)
 def test_a_key_goes_only_to_its_own_endpoint(flags, key, state):
     assert load(state, SAVED, flags, DEEPSEEK_API_KEY="deep\n", OPENAI_API_KEY="open")[0].api_key == key
     assert load(state, SAVED, flags, MINI_HARNESS_API_KEY="any")[0].api_key == "any"
@@ -40,11 +45,15 @@ def test_a_file_as_people_save_it(state):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ('modle = "x"', "modle.*Did you mean"), ('mode = "yolo"', "mode must be"), ("max_steps = -1", "max_steps"),
-        ('allow = ["git status"]', "allow"), ('base_url = "localhost:1"', "base_url"), ("mode = ", "config.toml"),
+        ('modle = "x"', "modle.*Did you mean"),
+        ('mode = "yolo"', "mode must be"),
+        ("max_steps = -1", "max_steps"),
+        ('allow = ["git status"]', "allow"),
+        ('base_url = "localhost:1"', "base_url"),
+        ("mode = ", "config.toml"),
         ('mode = "yn"'.encode("utf-16"), "UTF-8"),
     ],
-)  # fmt: skip
+)
 def test_a_mistake_is_named(text, named, state):
     with pytest.raises(ConfigError, match=named):
         load(state, text)

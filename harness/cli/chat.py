@@ -127,6 +127,7 @@ class Chat:
                         self._measure()
         finally:
             self._in_turn = False
+        await asyncio.gather(*self._steers)
         assert event["type"] == "summary"
         return event
 

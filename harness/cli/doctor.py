@@ -69,7 +69,7 @@ async def _model(client: OpenAIClient) -> list[Finding]:
 
 
 async def _context(client: OpenAIClient, configured: int | None) -> Finding:
-    size = min(filter(None, (configured, await client.context_window())), default=None)
+    size = min(filter(None, (configured, await client.context_window())), default=client.usual_window)
     if size is None:
         return "warn", "context", f"unknown, so {DEFAULT_TOKENS:,} tokens are assumed. Set --context-window."
     if size < 16_000:

@@ -30,6 +30,7 @@ from prompt_toolkit.layout import (
     Window,
 )
 from prompt_toolkit.layout.containers import AnyContainer
+from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
@@ -71,7 +72,7 @@ class InlineTerminal(Terminal):
         self._output.enable_cpr = False  # nothing here needs the cursor's row, and replies could pass for keys
         self._app: Application[None] = Application(
             self._layout(), Style.from_dict(STYLE), key_bindings=self._bindings(), output=self._output,
-            erase_when_done=True, min_redraw_interval=FRAME / 2,
+            color_depth=ColorDepth.from_env(), erase_when_done=True, min_redraw_interval=FRAME / 2,
         )  # fmt: skip
         self._app.ttimeoutlen = 0.03
 
@@ -207,9 +208,8 @@ class InlineTerminal(Terminal):
 
     def drain(self) -> None:
         if self._app.is_running and not self._app._running_in_terminal:
-            assert self._app.context
             self._app.key_processor.feed_multiple(self._app.input.read_keys())
-            self._app.context.copy().run(self._app.key_processor.process_keys)
+            self._app.key_processor.process_keys()
 
     def insert(self, text: str) -> None:
         self._buffer.insert_text(text, fire_event=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.llm.scripted import ScriptedClient
 
-LABEL = "Demo: the model is scripted. The loop, tools and sandbox are real, in a temporary copy of a small project."
+LABEL = "Demo: the model is scripted. The loop and tools are real, in a temporary project."
 TASK = "The tests fail. Find out why and fix it."
 # -B: the fix can land in the same second as the first run, where Python would trust its stale bytecode.
 TESTS = f"{'python3' if shutil.which('python3') else shlex.quote(sys.executable)} -B -m unittest"

@@ -28,7 +28,13 @@ class Client(ABC):
     async def complete(self, request: Request, emit: Emit) -> Reply:
         """One whole reply, with its deltas and retries emitted on the way. Raises `ModelError`."""
 
+    @property
+    def usual_window(self) -> int | None:
+        """The context size to assume if neither the server nor the user tells."""
+        return None
+
     async def context_window(self) -> int | None:
+        """The context size that the server tells."""
         return None
 
     def hold(self) -> None:  # noqa: B027

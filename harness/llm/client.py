@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import random
 import time
-from contextlib import aclosing
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,10 +12,9 @@ from urllib.parse import urlsplit
 from harness.config import Connection
 from harness.errors import ModelError
 from harness.events import Emit
-from harness.llm.assembler import Assembler
 from harness.llm.base import Client, Request, estimate
 from harness.llm.dialect import Dialect
-from harness.llm.faults import Rejection
+from harness.llm.faults import Rejection, Unreachable
 from harness.messages import Json, Reply
 from harness.providers import DEEPSEEK_PEAK_HOURS, DEEPSEEK_PRICES, DEFAULT_MODEL, PROVIDERS, provider_at
 from harness.text import some
@@ -82,16 +80,21 @@ class OpenAIClient(Client):
     async def models(self) -> list[Json]:
         return await (await self._connect()).listing("/models", "data")
 
+    @property
+    def usual_window(self) -> int | None:
+        known = provider_at(self.base_url)
+        return known.context_window if known else None
+
     async def context_window(self) -> int | None:
         if self.model not in self._windows:
-            known, listed = provider_at(self.base_url), await self.models()
+            listed = await self.models()
             rows = listed if len(listed) == 1 else [row for row in listed if row.get("id") == self.model]
             window = _window(rows)
             if not window and self.base_url.startswith("http:"):
                 # Ollama tells the size that it really uses only here, and only once the model is loaded.
                 loaded = await (await self._connect()).listing(self.base_url.removesuffix("/v1") + "/api/ps", "models")
                 window = _window([row for row in loaded if row.get("name") in (self.model, self.model + ":latest")])
-            self._windows[self.model] = window or (known.context_window if known else None)
+            self._windows[self.model] = window
         return self._windows[self.model]
 
     async def _only_model(self) -> str:
@@ -101,6 +104,9 @@ class OpenAIClient(Client):
         return names[0] if len(names) == 1 else DEFAULT_MODEL
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
+        link = await self._connect()
+        from harness.llm.stream import stream
+
         self.model = self.model or await self._only_model()
         if self._dialect.model != self.model:
             self._dialect = replace(self._dialect, model=self.model)
@@ -109,7 +115,12 @@ class OpenAIClient(Client):
             dialect = self._dialect
             body = dialect.body(request, self._settings.effort, self._settings.max_output_tokens)
             try:
-                return self._stamp(await self._stream(body, emit, attempt), request, body)
+                reply = await stream(link, body, emit, self.first_token_timeout, self.stall_timeout)
+                return self._stamp(reply, request, body)
+            except Unreachable as cause:
+                remedy = "check that the server is running and that the base URL is right"
+                # Worth another try only if the server was there a moment ago.
+                error = ModelError(f"Could not connect to {self.host} ({cause}); {remedy}.", transient=attempt > 1)
             except Rejection as rejection:
                 if mended := dialect.mended(rejection, body):
                     self._dialect = mended
@@ -129,51 +140,6 @@ class OpenAIClient(Client):
             await emit({"type": "retry", "attempt": attempt, "delay_ms": round(delay * 1000), "message": str(error)})
             await asyncio.sleep(delay)
             attempt += 1
-
-    async def _stream(self, body: bytes, emit: Emit, attempt: int) -> Reply:
-        link = await self._connect()
-        import httpx2
-        import openai
-
-        assembler, clock = Assembler(), asyncio.get_running_loop().time
-        deadline = clock() + self.first_token_timeout
-        try:
-            async with asyncio.timeout_at(deadline):
-                response = await link.post(body)
-            async with aclosing(response), aclosing(response.aiter_bytes()) as pieces:
-                while True:
-                    async with asyncio.timeout_at(deadline):
-                        piece = await anext(pieces, None)
-                    if piece is None:
-                        break
-                    progress = assembler.progress
-                    assembler.feed(piece)
-                    for event in assembler.deltas():
-                        await emit(event)
-                    if assembler.progress > progress:
-                        deadline = clock() + self.stall_timeout
-                    if assembler.done or assembler.finish:
-                        # Read on for the usage, and to the end so that the connection can be used again.
-                        deadline = min(deadline, clock() + (1 if assembler.done else 10))
-        except openai.APIStatusError as error:
-            raise Rejection(
-                error.status_code, error.body or "no message", error.response.headers.get("retry-after")
-            ) from None
-        except (TimeoutError, openai.APIConnectionError, httpx2.RequestError) as error:
-            cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
-            if isinstance(cause, httpx2.ConnectError):
-                remedy = "check that the server is running and that the base URL is right"
-                # Worth another try only if the server was there a moment ago.
-                raise ModelError(
-                    f"Could not connect to {self.host} ({cause}); {remedy}.", transient=attempt > 1
-                ) from None
-            if not (assembler.done or assembler.finish):
-                what = "stalled" if isinstance(error, TimeoutError) else "was dropped"
-                raise ModelError(f"The connection to {self.host} {what}.", transient=True) from None
-        assembler.close()
-        for event in assembler.deltas(final=True):
-            await emit(event)
-        return assembler.reply()
 
     def _stamp(self, reply: Reply, request: Request, body: bytes) -> Reply:
         reply.endpoint, reply.model = self._dialect.endpoint, self.model
@@ -205,8 +171,9 @@ class DeepSeekClient(OpenAIClient):
     ) -> None:
         super().__init__(api_key, model or DEFAULT_MODEL, base_url, **options)
 
-    async def context_window(self) -> int | None:
-        return await super().context_window() or PROVIDERS["deepseek"].context_window
+    @property
+    def usual_window(self) -> int | None:
+        return PROVIDERS["deepseek"].context_window
 
     def _price(self) -> tuple[float, ...] | None:
         now = time.gmtime()

@@ -21,6 +21,10 @@ _NO_MODEL = re.compile(
 )
 
 
+class Unreachable(Exception):
+    """No connection could be made."""
+
+
 class Rejection(Exception):
     """An error as the server sent it, by status or inside a stream."""
 

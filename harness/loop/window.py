@@ -30,7 +30,7 @@ class Window:
 
     @property
     def tokens(self) -> int:
-        return min(filter(None, (self._configured, self._told)), default=DEFAULT_TOKENS)
+        return min(filter(None, (self._configured, self._told)), default=self.client.usual_window or DEFAULT_TOKENS)
 
     @property
     def known(self) -> bool:
@@ -116,7 +116,7 @@ class Window:
         if left > room / 2 and head:
             pinned = compaction.pinned(history, tail, int(room / 6))
             notes = int(min(room / 8, 8000))
-            if size(compacted(entries, record | {"summary": pinned})) + notes < left - room / 10:
+            if size(compacted(entries, record | {"summary": pinned})) + notes < left - max(room / 10, 500):
                 text = await self._summarise(head, notes, record["usage"])
                 record["summary"] = f"{pinned}\n\n{compaction.NOTES}{text}"
         if size(compacted(entries, record)) > size(entries) - room / 10:

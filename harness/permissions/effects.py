@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from harness.permissions import commands
-from harness.permissions.syntax import UNKNOWN, Script
+from harness.permissions.syntax import Script
 from harness.planfile import is_plan
 from harness.workspace import within
 
@@ -42,12 +42,13 @@ def command_effect(script: Script, workspace: str) -> Effect:
         if any(is_plan(path, workspace) for path in named) and (command.program not in _LOOKERS or command.writes):
             effect.breach = effect.breach or "only the user changes a plan. Use `read` to see it"
         paths |= dict.fromkeys(named)
-        if command.settings or not (command.wrapper or command.program in ("", "cd", "true")):
+        if command.settings or not (command.wrapper or command.program in ("", "cd")):
             effect.parts.append(command.settings + command.words)
         for target in command.writes:
             if target not in ("/dev/null", "/dev/stdout", "/dev/stderr"):
                 effect.parts.append([">", os.path.relpath(os.path.join(command.cwd, target), workspace)])
-    effect.paths = [path for path in paths if path != workspace and not path.startswith(UNKNOWN)]
+    effect.parts = effect.parts or [["cd"]]  # even a command that does nothing is one to ask about
+    effect.paths = [path for path in paths if path != workspace]
     return effect
 
 

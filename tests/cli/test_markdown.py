@@ -7,7 +7,10 @@ from harness.cli.highlight import Highlighter
 from harness.cli.markdown import MarkdownStream
 from harness.cli.screen import Screen
 
-SOURCE = "# Title\n\n\nSee **this**, `__init__.py` and [docs](http://a.test).\n1. one\n   ```make\n   all:\n   \techo [b]\n   ```\n> said\n\n| a | b |\n|---|---|\n| 1 | 2 |"
+SOURCE = (
+    "# Title\n\n\nSee **this**, `__init__.py` and [docs](http://a.test).\n1. "
+    "one\n   ```make\n   all:\n   \techo [b]\n   ```\n> said\n\n| a | b |\n|---|---|\n| 1 | 2 |"
+)
 
 
 def render(pieces):

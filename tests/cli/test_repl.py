@@ -73,6 +73,7 @@ def test_typing_never_answers_a_question_and_is_not_lost(launch, endpoint, work)
     endpoint.release.set()
     typed = ""
     while ALLOW not in repl.text or len(typed) < 3:
+        assert len(typed) < 200, repl.text
         typed += "y"
         repl.send("y")
         repl.pump(0.1)
@@ -151,11 +152,20 @@ def test_slash_commands(launch, endpoint, work):
     repl.answer("Go on?", "y")
     repl.see("[1/1] text")
     shown = {
-        "/help": "Shift+Tab", "/diff": "+++ b/a", "/undo": "Restored: a", "/redo": "Redid", "/cost": "2 requests",
-        "/udno": "Did you mean /undo?", "/mode read": "only reads", "/permissions": "Protected: raw/",
-        "/compact": "too little", "/check true": "when this passes", "/model other": "Model: other", "/clear": "new session",
+        "/help": "Shift+Tab",
+        "/diff": "+++ b/a",
+        "/undo": "Restored: a",
+        "/redo": "Redid",
+        "/cost": "2 requests",
+        "/udno": "Did you mean /undo?",
+        "/mode read": "only reads",
+        "/permissions": "Protected: raw/",
+        "/compact": "too little",
+        "/check true": "when this passes",
+        "/model other": "Model: other",
+        "/clear": "new session",
         "hello": "check passed",
-    }  # fmt: skip
+    }
     for line, expected in shown.items():
         repl.say(line)
         repl.see(expected)

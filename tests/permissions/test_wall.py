@@ -86,10 +86,17 @@ cat "${HOME}/.netrc"
 cat ~/.mini-harness/config.toml
 sed -i s/no/yes/ plans/a.md
 echo x >> plans/a.md
-""".strip().split("\n") + [  # noqa: RUF005
-    "bash <<'EOF'\nrm -rf x\nEOF", "cat <<EOF\n$(sudo true)\nEOF", "cat <<EOF\n`sudo true`\nEOF",
-    "cat <<EOF > .env\nx\nEOF", "cat <<EOF && rm -rf x\nx\nEOF", "rm \\\n -rf x", "su\\\ndo true", "bash -c \"true\nrm -rf x\"",
-]  # fmt: skip
+""".strip().split("\n")
+DENIED += [
+    "bash <<'EOF'\nrm -rf x\nEOF",
+    "cat <<EOF\n$(sudo true)\nEOF",
+    "cat <<EOF\n`sudo true`\nEOF",
+    "cat <<EOF > .env\nx\nEOF",
+    "cat <<EOF && rm -rf x\nx\nEOF",
+    "rm \\\n -rf x",
+    "su\\\ndo true",
+    'bash -c "true\nrm -rf x"',
+]
 PASSED = (
     r"""
 rm -r x && ls -f

@@ -63,9 +63,11 @@ async def test_credentials_and_journals_are_unreadable_but_ssh_still_works(run, 
         agent.listen()
         connect = f"{sys.executable} -c \"import socket; socket.socket(socket.AF_UNIX).connect('{home}/.ssh/sock')\""
         *hidden, usable = await run(
-            *(f"cat ~/{name}" for name in secret), "cat ~/.mini-harness/sessions/*/*", f"cat /proc/{os.getpid()}/environ",
+            *(f"cat ~/{name}" for name in secret),
+            "cat ~/.mini-harness/sessions/*/*",
+            f"cat /proc/{os.getpid()}/environ",
             f"{connect}; cat ~/.ssh/config ~/.ssh/known_hosts",
-        )  # fmt: skip
+        )
     assert not any(word in each["output"] for each in hidden for word in ("PRIVATE", '"session"', "PATH="))
     assert usable["output"].startswith("usable too")
 
@@ -88,11 +90,13 @@ async def test_ordinary_work_does_not_notice(run, work):
     put(work, {"loop.py": LOOPBACK, "dep/package.json": '{"name": "dep", "version": "1.0.0"}', "package.json": "{}"})
     commit_all(work)
     scripts = [
-        f"{sys.executable} loop.py", "git commit -q --allow-empty -m work", "diff <(echo a) <(echo a) > /dev/stderr",
+        f"{sys.executable} loop.py",
+        "git commit -q --allow-empty -m work",
+        "diff <(echo a) <(echo a) > /dev/stderr",
         f"{sys.executable} -c 'import multiprocessing, pty; multiprocessing.Lock(); pty.openpty()'",
         f"{sys.executable} -m venv --without-pip .venv; .venv/bin/python -c 'import sys'",
         *["npm install --offline --no-audit --no-update-notifier ./dep"] * bool(shutil.which("npm")),
-    ]  # fmt: skip
+    ]
     assert [each["output"] for each in await run(*scripts) if not each["success"]] == []
 
 

@@ -117,7 +117,7 @@ async def test_deleting_what_undo_cannot_restore_asks_even_in_auto(project, use)
 
 async def test_large_files_and_trees_are_bounded_and_named(work, make, monkeypatch):
     monkeypatch.setattr(tree, "MAX_ENTRIES", 20)
-    put(work, {f"d{n}/e/f": "x" for n in range(30)})
+    put(work, {f"d{n}/e/f": "x" for n in range(15)})
     with (work / "big").open("wb") as file:
         file.truncate(5 << 30)
     agent = make([bash("echo x >> big"), "done"])

@@ -50,7 +50,7 @@ class Terminal:
         return self.screen.display[self.screen.cursor.y].rstrip()
 
     def until(self, condition):
-        deadline = time.monotonic() + 30
+        deadline = time.monotonic() + 20
         while not condition():
             assert (self.pump() or condition()) and time.monotonic() < deadline, self.text
 
@@ -78,6 +78,10 @@ class Terminal:
                 )
             )
         )
+
+    def replay(self, change):
+        self.screen.reset()
+        self._stream.feed(change(self.raw))
 
     def resize(self, columns, rows):
         self.screen.resize(rows, columns)

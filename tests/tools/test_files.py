@@ -88,11 +88,16 @@ async def test_a_file_must_be_read_and_unchanged(make, work):
 @pytest.mark.parametrize(
     ("old", "new", "hint"),
     [
-        ("    return x", "y", "Whitespace differs at line 2"), ("x", "x", "are the same"), ("x", "y", "(lines 1, 2)"),
-        ("def g(x):", "y", "1\tdef f(x):"), ("2\t\treturn x", "y", "line numbers"), ("nothing alike", "y", "Read the file"),
-        ("return", "计数😀", "cannot hold"), ("", "y", "is empty"),
+        ("    return x", "y", "Whitespace differs at line 2"),
+        ("x", "x", "are the same"),
+        ("x", "y", "(lines 1, 2)"),
+        ("def g(x):", "y", "1\tdef f(x):"),
+        ("2\t\treturn x", "y", "line numbers"),
+        ("nothing alike", "y", "Read the file"),
+        ("return", "计数😀", "cannot hold"),
+        ("", "y", "is empty"),
     ],
-)  # fmt: skip
+)
 async def test_a_failed_edit_says_why(old, new, hint, use, work):
     put(work, {"f": (before := b"def f(x):\n\treturn x\n# d\xe9j\xe0 vu, caf\xe9\n")})
     _, result = await use(read("f"), edit("f", old, new))

@@ -86,7 +86,10 @@ async def test_a_runaway_pattern_can_be_interrupted(make, work, monkeypatch, mar
 
 def test_ignore_rules_agree_with_git(work):
     rules = "\ufeff*.log\r\n!keep.log\n/top\nd/**\n!d/kept\n**/deep/x\ne/*\n!e/in/\nspace \n\\#hash\nonly/\n[ab].c\n"
-    names = "a.log keep.log s/keep.log top s/top d/a d/kept s/deep/x e/a e/in/a space #hash only s/only/a a.c c.c n/a n/b.py n/m/c.py"
+    names = (
+        "a.log keep.log s/keep.log top s/top d/a d/kept s/deep/x e/a e/in/a space #hash only s/only/a a.c c.c n/a "
+        "n/b.py n/m/c.py"
+    )
     put(work, dict.fromkeys(names.split(), "") | {".gitignore": rules, "n/.gitignore": "*\n!*/\n!*.py\n"})
     commit_all(work)
     ours = {os.path.relpath(entry.path, work) for entry in Ignore(str(work)).walk(str(work))}
