@@ -15,7 +15,7 @@ from harness.settings import Options, Settings, one_of, option, private_dir, tex
 def url(value: Any) -> str:
     try:
         parts = urlsplit(text(value))
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and text(value).isprintable():
             return text(value).rstrip("/").removesuffix("/chat/completions")
     except ValueError:
         pass
@@ -90,13 +90,15 @@ def load(state: Path, flags: Mapping[str, Any], environ: Mapping[str, str]) -> t
     saved = read(state)
     variables = {name: environ.get(f"MINI_HARNESS_{name.upper()}") or None for name in ("base_url", "model")}
     layers = [saved, validated(variables, PARSERS), validated(flags, PARSERS)]
-    named = [_endpoint(layer) for layer in layers]
+    named = [endpoint(layer) for layer in layers]
     base_url = next(filter(None, reversed(named)), Connection.base_url)
     if not same_endpoint(base_url, named[0] or Connection.base_url):
         # These describe the saved endpoint, so they do not follow the user to another.
-        bound = ("provider", "model", "price", "context_window", "effort") if named[0] else ()
+        bound = ("provider", "model", "price", "context_window", "effort") if named[0] or "api_key" in saved else ()
         for name in ("api_key", *bound):
             saved.pop(name, None)
+    if (layers[1] | layers[2]).get("model", saved.get("model")) != saved.get("model") and "model" in saved:
+        saved.pop("price", None)
     merged = layers[0] | layers[1] | layers[2] | {"base_url": base_url}
     known = provider_at(base_url)
     keys = (environ.get(name, "").strip() for name in ("MINI_HARNESS_API_KEY", known and known.key_variable) if name)
@@ -105,5 +107,5 @@ def load(state: Path, flags: Mapping[str, Any], environ: Mapping[str, str]) -> t
     return Connection.of(connection), Settings.of(merged)
 
 
-def _endpoint(layer: Mapping[str, Any]) -> str | None:
+def endpoint(layer: Mapping[str, Any]) -> str | None:
     return layer.get("base_url") or (PROVIDERS[layer["provider"]].base_url if "provider" in layer else None)

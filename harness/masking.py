@@ -5,22 +5,27 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 
 from harness.workspace import SKIPPED
 
-_CREDENTIAL = re.compile(
-    r"(?i)(^|_)(\w*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY)S?|KEY|PASS|PAT|CREDENTIALS?|AUTH|DSN)(_|\d*$)"
-    r"|_PWD$|^OPENAI_CUSTOM_HEADERS$"
-)
+_CERTAIN = r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|API_?KEY|CREDENTIAL)S?(_|\d*$)|(?<!BY|OM)PASS$|(^|_)PW$|_PWD$"
+_CREDENTIAL = re.compile(rf"(?i){_CERTAIN}|(^|_)(KEY|PAT|AUTH|DSN)(_|\d*$)|^OPENAI_CUSTOM_HEADERS$")
 _HARMLESS = re.compile(
     r"(?i)_(SOCK|FILE|PATH|DIR|URL|URI|HOST|ENDPOINT|NAME|USER|TYPE|MODE|TIMEOUT|TTL|ENABLED|PROVIDER)$"
     r"|PUBLIC_KEY|^GIT_CONFIG_KEY_|^MAX_"
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z\d]{16})[\w+=-][\w+/=.-]{19,}")
-_PLACEHOLDER = re.compile(r"(?i)password|postgres|changeme|localhost|example|\$\{?\w+\}?|[~.]?/[\w./-]*/[\w.-]*\.\w+")
-_ASSIGNMENT = re.compile(r"""(?m)^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*))""")
+_URL_TOKEN = re.compile(r"(?i)[?&]\w*(?:key|token|secret|sig)\w*=([^&#\s]+)|/((?=[\w-]*\d)[\w-]{24,})(?=/|$)")
+_WORDS = re.compile(r"[A-Za-z_.:-]{,19}")
+_PLACEHOLDER = re.compile(
+    r"(?i)password|postgres|changeme|localhost|example|development|production|\$\{?\w+\}?|[~.]?/[\w./-]*/[\w.-]*\.\w+"
+)
+_ASSIGNMENT = re.compile(
+    r"""(?m)^[ \t]*(?:export[ \t]+|//\S+:)?([\w.]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))"""
+)
 SHORTEST = 8  # a shorter value would mask ordinary words and numbers
 
 
@@ -34,18 +39,15 @@ def is_env_file(name: str) -> bool:
 
 
 def env_files_near(root: str) -> Iterator[str]:
-    """The .env files among the 2,000 entries nearest the top. A snapshot finds the rest before any command."""
-    queue, left = [root], 2000
-    for folder in queue:
+    """The .env files in the 200 folders nearest the top. Before a command, its snapshot finds more."""
+    queue = [root]
+    for folder in islice(queue, 200):
         with suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                left -= 1
+            for entry in islice(entries, 5000):
                 if entry.is_dir(follow_symlinks=False):
                     queue += [] if entry.name in SKIPPED else [entry.path]
                 elif is_env_file(entry.name):
                     yield entry.path
-        if left < 0:
-            return
 
 
 class Secrets:
@@ -68,10 +70,16 @@ class Secrets:
                 for name, double, single, bare in _ASSIGNMENT.findall(file.read(1 << 20)):
                     value = double or single or re.sub(r"\s+#.*", "", bare).strip()
                     self._consider(name, value, is_credential(name) or bool(_RANDOM.fullmatch(value)))
+                    for query, segment in _URL_TOKEN.findall(value) if "://" in value else ():
+                        self._add(name, query or segment)
 
     def _consider(self, name: str, value: str, secret: bool) -> None:
+        # SORT_KEY=created_at is no secret, and masking it would garble source code.
+        if _WORDS.fullmatch(value) and not re.search(_CERTAIN, name, re.IGNORECASE):
+            return
         # Each line of a multi-line key counts alone, because grep shows them alone.
-        for part in _URL_PASSWORD.findall(value) + (value.split("\n") if secret else []):
+        parts = re.split(r"\n|\\n", value) + [value.replace('\\"', '"')] * ('\\"' in value) if secret else []
+        for part in _URL_PASSWORD.findall(value) + parts:
             if not _PLACEHOLDER.fullmatch(part) and not part.startswith("-----"):
                 self._add(name, part.strip())
 

@@ -9,9 +9,10 @@ from harness import atomic, planfile
 from harness.errors import ConfigError
 from harness.events import Event
 from harness.loop.agent import Agent
+from harness.permissions.policy import matches
 from harness.planfile import Plan
 from harness.session import catalog, journal
-from harness.session.session import view
+from harness.session.session import Session
 from harness.tools.encoding import Text, decode
 from harness.workspace import relative, spellings, within
 
@@ -28,6 +29,8 @@ def draft(agent: Agent, task: str) -> AsyncGenerator[Event, None]:
 
 
 def _read(path: Path) -> Text:
+    if not path.exists():
+        raise ConfigError(f"There is no plan at {path}.")
     if not path.is_file() or path.stat().st_size > MAX_BYTES or not (found := decode(path.read_bytes())):
         raise ConfigError(f"{path} is not a plan: expected a text file of up to {MAX_BYTES >> 20} MB.")
     return found
@@ -54,12 +57,17 @@ def load(path: Path, workspace: Path, state: Path) -> Plan:
 
 def _tamperer(name: str, workspace: Path, state: Path) -> str:
     for listing in catalog.sessions(state, workspace):
+        if (state / "store" / listing.id / "baseline.db").exists() and not catalog.in_use(listing.path):
+            Session.of(listing, state).close()  # it crashed, and taking it up records its last call's changes
         data = listing.path.read_bytes()
         if json.dumps(name).encode() + b":" in data:
-            records = journal.parse(listing.path, data)[0]
-            for turn in view(listing.path, records).turns:
-                if name in turn.changes and not turn.brief.get("planning"):
-                    return listing.id
+            changes, planning = 0, False
+            for record in journal.parse(listing.path, data)[0]:
+                planning = record["brief"].get("planning") if record["type"] == "turn" else planning
+                if name in record.get("files", ()) and record["type"] != "start" and not planning:
+                    changes = 0 if record["type"] == "undo" else changes + 1
+            if changes:
+                return listing.id
     return ""
 
 
@@ -90,5 +98,7 @@ def execute(agent: Agent, plan: Plan) -> AsyncGenerator[Event, None]:
     paths = [spellings(root, file)[0] for file in plan.files]
     if outside := [path for path in paths if not within(path, root)]:
         raise ConfigError(f"The plan lists {outside[0]}, which is outside the workspace.")
+    if beyond := [path for path in paths if agent.settings.scope and not matches(path, agent.settings.scope, root)]:
+        raise ConfigError(f"The plan lists {relative(beyond[0], root)}, which is outside --scope.")
     scope = [escape(os.path.relpath(path, root)) for path in paths]
     return agent.run(EXECUTE.format(body=plan.body), brief={"scope": scope, "check": plan.verify})

@@ -115,6 +115,7 @@ class _Memory(Session):
 
 class _Bench(Workbench):
     tape: _Tape
+    _ran = False  # a check has just passed, so the next fingerprint is only noted, not compared
 
     def _fail(self, id: str) -> None:
         """Repeats a failure that came before the call was judged or asked about."""
@@ -147,6 +148,7 @@ class _Bench(Workbench):
         if call.id == CHECK:
             while not (check := self.tape.take("check"))["ran"]:
                 pass
+            self._ran = check["passed"]
             return Result(check["output"], None if check["passed"] else "failed")
         if changes := self.tape.peek("changes", call.id):
             self.session.history.apply(changes)
@@ -156,7 +158,12 @@ class _Bench(Workbench):
         return Result(result["output"].removesuffix(REPEATED), result["error"], seen=result["seen"])
 
     async def fingerprint(self) -> object:
-        return object() if self.tape.peek("check") else None
+        check = self.tape.peek("check")
+        if check and check["passed"] and not check["ran"] and not self._ran:
+            self.tape.take("check")
+            return None
+        self._ran = False
+        return object() if check and check["ran"] else None
 
 
 def _conclusions(records: list[Json]) -> list[str]:
@@ -238,12 +245,18 @@ async def replay_session(
     memory, policy = _Memory(wall), None
     bench = _Bench(memory, Settings(), Secrets({}), Policy(wall))
     steps = decisions = 0
+    turns: list[list[Json]] = [[]]  # each turn's own records, which is all that the loop's decisions rest on
+    undone: list[list[Json]] = []
     for at, record in enumerate(records):
+        if record["type"] in ("undo", "redo"):
+            undone.append(turns.pop()) if record["type"] == "undo" else turns.append(undone.pop())
+        elif record["type"] != "compaction":
+            turns.append([record]) if record["type"] == "turn" else turns[-1].append(record)
         if record["type"] != "run":
             continue
         end = next((i for i in range(at + 1, len(records)) if records[i]["type"] in ("run", "turn", "undo")), None)
         tape = _Tape(records[at + 1 : end], policy, for_policy)
-        memory.history, policy = view(path, records[: at + 1]), tape.last_policy
+        memory.history, policy = view(path, turns[-1]), tape.last_policy
         recorded, replayed = (
             _conclusions(tape.records),
             _conclusions(await _rerun(memory, bench, record, tape, overrides)),

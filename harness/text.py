@@ -71,32 +71,3 @@ def suggest(word: str, known: Sequence[str]) -> str:
 
     near = get_close_matches(word.lower(), known, n=1)
     return f" Did you mean {near[0]}?" if near else ""
-
-
-def diff(before: str, after: str, name: str, context: int = 3) -> str:
-    """A unified diff. Common ends are trimmed first, as difflib is slow on long files."""
-    from difflib import unified_diff
-
-    old, new = lines(before), lines(after)
-    head, tail = (max(0, size - context) for size in common_ends(old, new))
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    if len(old) * len(new) > 25_000_000:
-        rows = [f"@@ -1,{len(old)} +1,{len(new)} @@\n", *("-" + r for r in old), *("+" + r for r in new)]
-    else:
-        rows = list(unified_diff(old, new, n=context))[2:]
-    out = [f"--- a/{name}", f"+++ b/{name}"] if rows else []
-    for row in rows:
-        if row.startswith("@@"):
-            row = re.sub(r"(?<=[-+])\d+", lambda start: str(int(start[0]) + head), row)
-        out.append(row.rstrip("\r\n"))
-        if not row.endswith(("\n", "\r")):
-            out.append("\\ No newline at end of file")
-    return "\n".join(out)
-
-
-def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many leading and trailing items the two share."""
-    most = min(len(old), len(new))
-    head = next((i for i in range(most) if old[i] != new[i]), most)
-    tail = next((i for i in range(most - head) if old[-1 - i] != new[-1 - i]), most - head)
-    return head, tail

@@ -63,3 +63,10 @@ def test_saving_a_key_keeps_the_users_lines(state):
     load(state, '# mine\napi_key = ""\nmode = "auto"\n')
     path = config.save(state, api_key="new")
     assert path.read_text() == 'api_key = "new"\n# mine\nmode = "auto"\n' and path.stat().st_mode & 0o777 == 0o600
+
+
+def test_what_describes_the_saved_model_does_not_follow_to_another(state):
+    saved = 'api_key = "k"\nmodel = "cheap"\nprice = [1, 2, 3]\ncontext_window = 9000'
+    assert load(state, saved)[0].price and not load(state, saved, {"model": "dear"})[0].price
+    to, settings = load(state, saved, {"provider": "ollama"})
+    assert (to.model, to.price, settings.context_window) == ("", None, None)

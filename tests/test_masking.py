@@ -68,3 +68,19 @@ def test_which_names_are_credentials():
     secret = "OPENAI_API_KEY AWS_SECRET_ACCESS_KEY PGPASSWORD GH_TOKEN DB_PASS npm_config__authToken MYSQL_PWD"
     plain = "PATH PWD OLDPWD SSH_AUTH_SOCK GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM KEYBOARD XAUTHORITY GIT_CONFIG_KEY_0"
     assert all(map(is_credential, secret.split())) and not any(map(is_credential, plain.split()))
+
+
+def test_which_values_in_an_env_file_are_secret(work):
+    secret = {
+        "PRIVATE_KEY": ('"-----BEGIN X-----\\nAAAAsecretline\\n-----END X-----"', "AAAAsecretline"),
+        "JWT_SECRET": ('"abc\\"defghijkl99"', "defghijkl99"),
+        "DBPASS": ("huntertwo", "huntertwo"),
+        "HOOK": ("https://a.test/T1/madeupXXXX1234567890abcd", "madeupXXXX"),
+        "API_URL": ("https://a.test/?api_key=madeup-key", "madeup-key"),
+    }
+    plain = "SORT_KEY=created_at\nAUTH_BACKEND=database\nDB_PASSWORD=development\nURL=https://a.test/v1/users\n"
+    put(work, {".env": plain + "".join(f"{name}={value}\n" for name, (value, _) in secret.items())})
+    secrets = Secrets({})
+    secrets.learn([str(work / ".env")])
+    masked = secrets.mask((work / ".env").read_text())
+    assert masked.startswith(plain) and not [part for _, part in secret.values() if part in masked]

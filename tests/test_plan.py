@@ -93,3 +93,17 @@ def test_plan_and_execute_from_the_command_line(endpoint, work):
     plan.approve(path)
     done = cli("execute", path)
     assert done.returncode == 0 and "Verify: grep -q 2 a.txt" in done.stderr and "created a.txt +1 -0" in done.stderr
+
+
+async def test_an_undo_that_left_the_plan_alone_does_not_clear_it(drafted, make, work, state):
+    path = await drafted()
+    agent = make([bash("perl -pi -e 's/: no/: yes/' $(find plans -type f)"), "ok"])
+    await events_of(agent)
+    path.write_text(path.read_text() + "\n")
+    assert (await agent.undo()).conflicts
+    with pytest.raises(ConfigError, match="changed by a tool call"):
+        plan.load(path, work, state)
+
+
+async def test_planning_without_a_plan_is_not_done(make):
+    assert [event async for event in plan.draft(make(["Sure.", "Done."]), "fix")][-1]["status"] == "error"

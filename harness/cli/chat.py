@@ -26,8 +26,8 @@ from harness.threads import abandonable, to_the_end
 
 
 class Chat:
-    def __init__(self, setup: Setup, terminal: Terminal, agent: Agent) -> None:
-        self.setup, self.terminal = setup, terminal
+    def __init__(self, setup: Setup, terminal: Terminal, agent: Agent, lines: "asyncio.Queue[str | None]") -> None:
+        self.setup, self.terminal, self._lines = setup, terminal, lines
         self.screen = Screen(terminal.write, sys.stdout)
         self.view = LiveView(self.screen)
         self.leaving: int | None = None  # the exit status, once the user has chosen to go
@@ -46,7 +46,7 @@ class Chat:
         if self.agent.client.model != "scripted":
             await abandonable(import_module, "harness.llm.link")
 
-    async def converse(self, first: str, lines: "asyncio.Queue[str | None]") -> int:
+    async def converse(self, first: str) -> int:
         slash.recap(self)
         line: str | None = first
         while line is not None:
@@ -55,7 +55,7 @@ class Chat:
             if self.leaving is not None:
                 return self.leaving
             self.terminal.refresh()
-            line = await lines.get()
+            line = await self._lines.get()
         return 0
 
     async def once(self, prompt: str, start: Start) -> int:
@@ -81,7 +81,7 @@ class Chat:
         self.screen.print(Text(), styled(prompt, "bold cyan") + styled(self.mask(line).replace("\n", "\n  "), "bold"))
 
     async def _handle(self, line: str) -> None:
-        if line.startswith("!"):
+        if line.startswith("!") and line[1:]:
             await self.errand("running", sharing.run_command(self.agent, self.view, line[1:]))
         elif slash.is_command(line):
             await slash.run(self, line)
@@ -133,19 +133,24 @@ class Chat:
 
     async def _interrupted(self) -> bool:
         session = self.agent.runtime.bench.session
+        waiting = [self._lines.get_nowait() for _ in range(self._lines.qsize())]  # commands queued behind the turn
+        self.terminal.swap_draft("\n".join(filter(None, [*waiting, self.terminal.swap_draft("")])))
         report_undo(self.screen, await to_the_end(session.preview_undo), "Discard would restore")
         key = await self.terminal.choose("[C]ontinue [D]iscard [Q]uit", "cdq")
         if key == "d":
-            await self.undo("Discarded. Restored")
+            self._return_to_draft([await self.undo("Discarded. Restored")])
         elif key == "q":
+            for text in self.agent.runtime.steering:
+                session.record("steer", text=text)
             self.leaving = 130
         return key == "c"
 
-    async def undo(self, verb: str) -> None:
-        queued = list(self.agent.runtime.steering)
+    async def undo(self, verb: str) -> str:
+        """Takes back the last turn, and returns its prompt."""
+        self._return_to_draft([])
         result = await self.agent.undo()
         report_undo(self.screen, result, verb)
-        self._return_to_draft([result.prompt, *queued] if verb.startswith("Discard") else queued)
+        return result.prompt
 
     def _return_to_draft(self, texts: list[str]) -> None:
         """Offers `texts`, and messages that the model never got, for editing."""
@@ -173,9 +178,10 @@ class Chat:
 
     def overhear(self, line: str) -> bool:
         """Takes a line typed during a turn. False if it must wait for the turn's end."""
-        if not self._in_turn or line.startswith("!"):
+        if not self._in_turn:
             return False
-        if slash.is_command(line) and not re.match(r"/(help|mode|cost|permissions|reasoning)\b", line):
+        at_once = re.match(r"/(help|mode|cost|permissions|reasoning)\b", line)
+        if line.startswith("!") or (slash.is_command(line) and not at_once):
             self.screen.say(f"{line} waits for the end of this turn.", "dim")
             return False
 
@@ -196,6 +202,8 @@ class Chat:
 
     def interrupt(self) -> None:
         self.agent.interrupt()
+        if self.terminal.question and not self._in_turn:
+            self.terminal.question.decline("n")
         if self._errand:
             self._errand.cancel()
 

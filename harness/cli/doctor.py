@@ -9,6 +9,7 @@ from harness.events import Event
 from harness.llm.base import Request
 from harness.llm.client import OpenAIClient, connect
 from harness.loop.window import DEFAULT_TOKENS
+from harness.masking import Secrets
 from harness.messages import Entry
 from harness.sandbox.choose import choose
 from harness.text import brief, some, visible
@@ -19,14 +20,13 @@ Finding = tuple[str, str, str]  # ok, warn or FAIL; the subject; what was found 
 
 async def doctor(setup: Setup) -> int:
     findings: list[Finding] = []
+    secrets = Secrets({"PASSWORD_IN_URL": setup.connection.base_url})
+    secrets.add_key(setup.connection.api_key)
 
     def report(*found: Finding) -> None:
         for verdict, subject, text in found:
             findings.append((verdict, subject, text))
-            key = setup.connection.api_key or "\0"
-            print(
-                visible(f"{verdict:<5}{subject:<11}{text.replace(key, '[key]') if len(key) > 7 else text}"), flush=True
-            )
+            print(visible(f"{verdict:<5}{subject:<11}{secrets.mask(text)}"), flush=True)
 
     to = setup.connection
     if to.missing_key:

@@ -57,5 +57,5 @@ async def headless(
     if status == "needs_approval":
         print(HINT, file=sys.stderr)
     elif status in ("budget", "interrupted") and not client:
-        print(f"To go on: mini-harness -p --resume {agent.session}", file=sys.stderr)
+        print(f"To go on, use the same options with: -p --resume {agent.session}", file=sys.stderr)
     return EXIT[status]

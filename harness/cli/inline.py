@@ -17,7 +17,8 @@ from prompt_toolkit.completion import Completer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_done, is_searching
 from prompt_toolkit.history import FileHistory
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.input.vt100 import Vt100Input
+from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import (
     BufferControl,
@@ -58,6 +59,24 @@ class _History(FileHistory):
             super().store_string(self._mask(string))
 
 
+class _Input(Vt100Input):
+    """Sees keys before they are handled."""
+
+    def __init__(self, edited: Callable[[], None]) -> None:
+        super().__init__(sys.stdin)
+        self._edited = edited
+        self.early = True
+
+    def read_keys(self) -> list[KeyPress]:
+        keys = super().read_keys()
+        if self.early:  # typed before raw mode, when the terminal turned Enter into a line feed
+            keys = [KeyPress(Keys.Enter, "\r") if press.key == Keys.ControlJ else press for press in keys]
+        commands = (Keys.Enter, Keys.ControlC, Keys.ControlD, Keys.Escape)
+        if any(isinstance(press.key, Keys) and press.key not in commands for press in keys):
+            self._edited()
+        return keys
+
+
 class InlineTerminal(Terminal):
     def __init__(self, hooks: Hooks, history: Path, completer: Completer) -> None:
         super().__init__(hooks)
@@ -68,10 +87,14 @@ class InlineTerminal(Terminal):
             multiline=True, tempfile_suffix=".md",
         )  # fmt: skip
         self._buffer.on_text_insert += self._note_typing
+        self._input = _Input(self.edited)
+        self._live: list[str] = []
+        self._live_frame = -1
         self._output = Vt100_Output.from_pty(sys.stdout, term=os.environ.get("TERM"))
         self._output.enable_cpr = False  # nothing here needs the cursor's row, and replies could pass for keys
         self._app: Application[None] = Application(
-            self._layout(), Style.from_dict(STYLE), key_bindings=self._bindings(), output=self._output,
+            self._layout(), Style.from_dict(STYLE), key_bindings=self._bindings(), input=self._input,
+            output=self._output,
             color_depth=ColorDepth.from_env(), erase_when_done=True, min_redraw_interval=FRAME / 2,
         )  # fmt: skip
         self._app.ttimeoutlen = 0.03
@@ -92,9 +115,9 @@ class InlineTerminal(Terminal):
             height=Dimension(min=1, max=12), dont_extend_height=True, wrap_lines=True,
             get_line_prefix=lambda line, wrap: [("class:prompt", "  " if line or wrap else self.prompt)],
         )  # fmt: skip
-        self._live: list[str] = []
         rows: list[AnyContainer] = [
             text(lambda: ANSI("\n".join(self._live)), self._update_live),
+            text(lambda: "Pause, then press one key.", lambda: self.question and self.question.missed, "class:status"),
             text(lambda: self.question.text if self.question else "", lambda: self.question, "class:question"),
             editor, search, CompletionsMenu(max_height=8),
             text(lambda: self.hooks.status(self._output.get_size().columns - 1), lambda: True, "class:status"),
@@ -107,8 +130,6 @@ class InlineTerminal(Terminal):
             if not self._pending:  # or the tail would show ahead of lines that are still to be printed
                 self._live = [] if self.question or self.asking else self.hooks.live()[-most:]
         return self._live
-
-    _live_frame = -1
 
     def _bindings(self) -> KeyBindings:
         keys, buffer = KeyBindings(), self._buffer
@@ -126,10 +147,13 @@ class InlineTerminal(Terminal):
                 buffer.insert_text("\n")
                 return
             if not (self.question or self.asking):
+                state = buffer.complete_state
+                if state and len(state.completions) == 1 and buffer.text.startswith("/"):
+                    buffer.apply_completion(state.completions[0])
                 buffer.append_to_history()
             self.enter()
 
-        @keys.add("escape", "enter", filter=editing & ~busy)
+        @keys.add("escape", "enter", filter=editing)
         @keys.add("c-j", filter=editing)
         def newline(event: KeyPressEvent) -> None:
             buffer.insert_text("\n")
@@ -142,12 +166,18 @@ class InlineTerminal(Terminal):
             else:
                 buffer.reset()
 
-        keys.add("escape", "enter", filter=editing & busy)(newline)
         keys.add("c-d", filter=Condition(lambda: not buffer.text) & editing)(lambda event: self.end_of_input())
         keys.add("s-tab", filter=Condition(lambda: not buffer.complete_state))(lambda event: self.hooks.next_mode())
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
-        for sequence in (("c-x", "c-e"), ("c-g",)):
-            keys.add(*sequence, filter=editing)(lambda event: buffer.open_in_editor() and None)
+
+        @keys.add("c-x", "c-e", filter=editing)
+        @keys.add("c-g", filter=editing)
+        async def edit(event: KeyPressEvent) -> None:
+            try:
+                await buffer.open_in_editor()
+            except (ValueError, OSError) as error:
+                self.write(f"The editor failed: {error}. Check $VISUAL and $EDITOR.\n")
+
         return keys
 
     @asynccontextmanager
@@ -157,6 +187,8 @@ class InlineTerminal(Terminal):
         running = asyncio.create_task(self._app.run_async(handle_sigint=False, set_exception_handler=False))
         running.add_done_callback(lambda _: self._hung_up(drawn))
         await drawn.wait()
+        self.drain()
+        self._input.early = False
         try:
             yield
         finally:

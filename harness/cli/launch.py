@@ -86,8 +86,7 @@ def _launch(args: Namespace) -> int:
             )
         from harness.cli.welcome import welcome
 
-        welcome(setup)
-        setup.connection, setup.settings = config.load(state, flags, os.environ)
+        setup.connection = welcome(setup)
     if interactive:
         from harness.cli.repl import Repl
 
@@ -137,7 +136,9 @@ def _demo(setup: Setup, args: Namespace, interactive: bool) -> int:
     from harness import demo
 
     with demo.stage() as (workspace, state):
-        settings = Settings.of({"mode": args.mode, "sandbox": setup.settings.sandbox, "check": demo.TESTS})
+        settings = Settings.of(
+            {"mode": "auto" if args.mode == "auto" else "yn", "sandbox": setup.settings.sandbox, "check": demo.TESTS}
+        )
         staged = Setup(state, workspace, config.Connection(model="scripted"), settings)
         client = demo.model(delay=0.03 if interactive else 0)
         print(demo.LABEL, file=sys.stderr)

@@ -71,7 +71,13 @@ def parser() -> argparse.ArgumentParser:
 def parse(argv: list[str] | None) -> argparse.Namespace:
     made = parser()
     args = made.parse_intermixed_args(argv)
-    args.command = args.words.pop(0) if args.words and args.words[0] in COMMANDS and not args.print else None
+    commands = COMMANDS if args.print is None else () if args.print else ("plan", "execute", "demo")
+    args.command = args.words.pop(0) if args.words and args.words[0] in commands else None
+    if not args.command and args.print is None and len(args.words) == 1 and args.words[0].isalpha():
+        from difflib import get_close_matches
+
+        for near in get_close_matches(args.words[0], COMMANDS, 1, 0.85):
+            made.error(f"there is no command {args.words[0]}. Did you mean {near}?")
     if args.command:
         fewest, most = COMMANDS[args.command]
         if len(args.words) < fewest:
@@ -88,6 +94,8 @@ def main(argv: list[str] | None = None) -> int:
     args = parse(argv)
     # Start-up makes a great many objects and no garbage, so the collector would only walk them over and over.
     gc.set_threshold(200_000)
+    if not (sys.stdout and sys.stderr):
+        return 141  # started with its output closed
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

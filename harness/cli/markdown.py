@@ -17,14 +17,18 @@ _FENCE = re.compile(r"(\s*)(`{3,}(?!.*`)|~{3,})\s*([\w+#.-]*)")
 _LEAD = re.compile(r"(\s*)(?:(#{1,6}) +|([-*+]) +|(\d+[.)] +)|((?:> ?)+))?")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _MARKUP = re.compile(r"[*`\[~\\]")
+# Stars and backslashes in globs, regexes and paths are meant as they are, whatever CommonMark says.
+_GLOB = re.compile(r"(?<=[/\\])\*+(?=[/.\s]|$)|(?<![^\s/])\*+(?=/|\.\w)")
+STAR = "\x1a"  # stands in for one while parsing; `visible` has removed any real one
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
-_parser = MarkdownIt("zero").enable(["emphasis", "backticks", "link", "strikethrough", "escape"])
+_parser = MarkdownIt("zero").enable(["emphasis", "backticks", "link", "strikethrough"])
 
 
 def inline(source: str, style: str = "") -> Text:
     text, styles, link = Text(), [style], ""
     if not _MARKUP.search(source):
         return text.append(source, style or None)
+    source = _GLOB.sub(lambda stars: STAR * len(stars[0]), source)
     for token in _parser.parseInline(source)[0].children or ():
         if token.markup.startswith("_"):
             text.append(token.markup, " ".join(styles).strip() or None)  # more often __init__.py than emphasis
@@ -36,7 +40,10 @@ def inline(source: str, style: str = "") -> Text:
             if token.tag == "a" and not text.plain.endswith(link):
                 text.append(f" ({link})", "dim")
         else:
-            text.append(token.content, " ".join([*styles, "cyan" * (token.type == "code_inline")]).strip() or None)
+            text.append(
+                token.content.replace(STAR, "*"),
+                " ".join([*styles, "cyan" * (token.type == "code_inline")]).strip() or None,
+            )
     return text
 
 
@@ -49,7 +56,7 @@ class MarkdownStream:
         self._highlighter = Highlighter("text")
         self._code: list[str] = []
         self._table: list[str] = []
-        self._gap = self._begun = False
+        self._gap = True  # a blank line is owed before the next row
 
     def feed(self, text: str) -> None:
         *lines, rest = visible(text.replace("\r", "")).split("\n")
@@ -91,7 +98,7 @@ class MarkdownStream:
 
     def _print(self, rows: list[Text]) -> None:
         self._screen.print(*[Text()] * self._gap, *rows)
-        self._gap, self._begun = False, True
+        self._gap = False
 
     def _line(self, line: str) -> None:
         if self._fence:
@@ -112,7 +119,7 @@ class MarkdownStream:
             elif line.strip():
                 self._print(self._prose(line))
             else:
-                self._gap = self._begun
+                self._gap = True
 
     def _prose(self, line: str) -> list[Text]:
         if _RULE.fullmatch(line):
@@ -131,7 +138,7 @@ class MarkdownStream:
 
     def _flush_table(self) -> None:
         lines, self._table = self._table, []
-        rows = [re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|")) for line in lines]
+        rows = [re.findall(r"((?:`[^`]*`|\\\||[^|])*)\|", line.strip()[1:].removesuffix("|") + "|") for line in lines]
         headed = len(lines) > 1 and bool(re.fullmatch(r"[\s|:-]+", lines[1]))
         if not headed or len(rows[0]) * 8 > self._screen.width:
             for line in lines:

@@ -54,6 +54,8 @@ class PlainTerminal(Terminal):
         if not select.select([0], [], [], 0)[0]:
             return
         for key in uncoloured(self._decoder.decode(os.read(0, 4096) or b"\x04")):
+            if key in "\x7f\b\x15":
+                self.edited()
             if key in "\x03\x1b" and self.busy:
                 self.hooks.interrupt()
             elif key in "\x03\x15":

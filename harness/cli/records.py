@@ -98,7 +98,7 @@ def _last_moved(state: Path, workspace: Path, redo: bool) -> Listing:
             break
         history = view(listing.path, journal.read(listing.path))
         for turn in (history.undone if redo else history.turns)[-1:]:
-            when = turn.undone_at if redo else turn.time
+            when = turn.undone_at if redo else turn.run.get("time", 0)
             best = (when, listing) if not best or when > best[0] else best
     if not best:
         raise UndoError(f"There is nothing to {'redo' if redo else 'undo'} in {workspace}.")
@@ -106,17 +106,11 @@ def _last_moved(state: Path, workspace: Path, redo: bool) -> Listing:
 
 
 def _move(listing: Listing, state: Path, redo: bool) -> None:
-    from harness import config
     from harness.cli.screen import Screen
     from harness.cli.trace import report_undo
-    from harness.permissions.paths import PathWall
     from harness.session.session import Session
-    from harness.settings import PROTECTED
 
-    protected = config.read(state).get("protected_paths", PROTECTED)
-    session = Session(
-        PathWall(listing.workspace, str(Path.home().resolve()), str(state), protected), "cli", str, listing.path
-    )
+    session = Session.of(listing, state)
     try:
         result = session.redo() if redo else session.undo()
     finally:

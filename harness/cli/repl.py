@@ -86,10 +86,10 @@ class Repl:
         with suppress(asyncio.CancelledError):
             async with terminal.open():
                 module = await asyncio.to_thread(import_module, "harness.cli.chat")
-                self._chat = chat = module.Chat(setup, terminal, agent or setup.agent(self._client))
+                self._chat = chat = module.Chat(setup, terminal, agent or setup.agent(self._client), self._lines)
                 warming = asyncio.create_task(chat.warm_up())
                 try:
-                    status = await (chat.once(first, once) if once else chat.converse(first, self._lines))
+                    status = await (chat.once(first, once) if once else chat.converse(first))
                 finally:
                     warming.cancel()
                     await chat.agent.aclose()

@@ -1,5 +1,6 @@
 """The REPL's slash commands. Each is the function of its name."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 
 def is_command(line: str) -> bool:
     """A line that starts with a path, such as /usr/bin/env, is a prompt."""
-    return bool(re.match(r"/[\w-]*(\s|$)", line))
+    word = re.match(r"/[\w-]*(?=\s|$)", line)
+    return word is not None and not (word[0] != line and word[0] != "/" and os.path.isdir(word[0]))
 
 
 async def run(chat: "Chat", line: str) -> None:
@@ -39,7 +41,9 @@ async def run(chat: "Chat", line: str) -> None:
 async def _help(chat: "Chat", argument: str) -> None:
     for table in (manual.COMMANDS, manual.KEYS):
         for usage, purpose in table.items():
-            lead = styled(usage.ljust(22 if chat.screen.width >= 60 else len(usage) + 2), "cyan")
+            if chat.screen.width < 60:
+                chat.screen.say(usage, "cyan")
+            lead = styled("  " if chat.screen.width < 60 else usage.ljust(22), "cyan")
             chat.screen.print(*chat.screen.wrap(styled(purpose), lead))
         chat.screen.say("")
 
@@ -158,7 +162,7 @@ async def _permissions(chat: "Chat", argument: str) -> None:
 
 
 async def _reasoning(chat: "Chat", argument: str) -> None:
-    chat.view.full_reasoning = argument == "full" if argument else not chat.view.full_reasoning
+    chat.view.full_reasoning = argument == "full" if argument in ("full", "brief") else not chat.view.full_reasoning
     chat.screen.say(f"Reasoning is shown in {'full' if chat.view.full_reasoning else 'brief'}.")
 
 

@@ -27,6 +27,7 @@ class Question:
     def __init__(self, text: str, keys: str, typed: Callable[[str], None]) -> None:
         self.text, self.keys = text, keys
         self.answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.missed = False  # a key went to the draft, perhaps to the user's surprise
         self._typed = typed
         self._held: tuple[str, asyncio.TimerHandle] | None = None
 
@@ -35,6 +36,7 @@ class Question:
         if alone and len(key) == 1 and key.lower() in self.keys and not self.answer.done():
             self._held = key, asyncio.get_running_loop().call_later(HOLD, self.confirm)
         else:
+            self.missed = True
             self._typed(key)
 
     def confirm(self) -> bool:
@@ -45,6 +47,12 @@ class Question:
         timer.cancel()
         self.answer.set_result(key.lower())
         return True
+
+    def decline(self, keys: str) -> None:
+        """Answers with the first of `keys` that is on offer, if any."""
+        for key in keys:
+            if key in self.keys and not self.answer.done():
+                self.answer.set_result(key)
 
     def release(self) -> bool:
         """Takes a held key as typing after all."""
@@ -96,6 +104,12 @@ class Terminal(ABC):
         self.typed_at = time.monotonic()
         self.insert(text)
 
+    def edited(self) -> None:
+        """Notes a key that is no letter, such as Backspace or a paste. It shows that the user is typing."""
+        if self.question:
+            self.question.release()
+        self.typed_at = time.monotonic()
+
     def enter(self) -> None:
         if self.question and self.question.confirm():
             return
@@ -110,8 +124,8 @@ class Terminal(ABC):
             self.hooks.line(text)
 
     def end_of_input(self) -> None:
-        if self.question and "q" in self.question.keys and not self.question.answer.done():
-            self.question.answer.set_result("q")
+        if self.question:
+            self.question.decline("qn")
         elif not self.busy:
             self.hooks.line(None)
 

@@ -106,7 +106,7 @@ class Trace:
                 self.screen.say(f"… {count(len(rows) - DIFF_ROWS, 'more line')}", "dim", "  ")
 
     def _output(self, output: str) -> None:
-        rows = [row.rstrip("\r").rpartition("\r")[2] for row in output.split("\n") if row.strip()]
+        rows = [row.rstrip("\r").rpartition("\r")[2] for row in output.split("\n") if row.strip("-=_ \t\r")]
         rows = ["…", *rows[1 - OUTPUT_ROWS :]] if len(rows) > OUTPUT_ROWS else rows
         self.screen.print(*(self.screen.fit(styled(f"  {row[:500]}", "dim")) for row in rows))
 

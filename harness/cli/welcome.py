@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 from harness import config
 from harness.cli.launch import Setup
 from harness.errors import ConfigError
-from harness.providers import PROVIDERS, provider_at
+from harness.providers import PROVIDERS, provider_at, same_endpoint
 from harness.text import visible
 
 LOCAL = {"ollama": "Ollama", "llamacpp": "llama.cpp", "lmstudio": "LM Studio"}
@@ -22,7 +22,7 @@ def models_at(base_url: str) -> list[str]:
         return []
 
 
-def welcome(setup: Setup) -> None:
+def welcome(setup: Setup) -> config.Connection:
     provider = next(name for name, known in PROVIDERS.items() if known == provider_at(setup.connection.base_url))
     title = "DeepSeek" if provider == "deepseek" else provider
     servers = LOCAL if provider == "deepseek" else {}
@@ -33,7 +33,16 @@ def welcome(setup: Setup) -> None:
         choice = choice or {"provider": provider, "api_key": _key(title)}
     except EOFError:
         raise ConfigError(f"No key was given. Set {PROVIDERS[provider].key_variable}, or run this again.") from None
-    print(f"Saved in {config.save(setup.state, base_url=PROVIDERS[choice['provider']].base_url, **choice)}\n")
+    chosen, saved = PROVIDERS[choice["provider"]].base_url, config.read(setup.state)
+    if saved.keys() & {"api_key", "provider", "base_url"} and not same_endpoint(
+        config.endpoint(saved) or config.Connection.base_url, chosen
+    ):
+        print("Using this for now. config.toml is set up for another server, and stays as it is.\n")
+    else:
+        print(f"Saved in {config.save(setup.state, **choice)}\n")
+    return config.Connection.of(
+        vars(setup.connection) | {"model": setup.connection.model or None, "base_url": chosen} | choice
+    )
 
 
 def _pick(offers: list[tuple[str, str]]) -> dict[str, str] | None:
@@ -42,7 +51,7 @@ def _pick(offers: list[tuple[str, str]]) -> dict[str, str] | None:
     while answer := input("Type a number to use that local model, or press Enter for a DeepSeek key: ").strip():
         if answer.isdecimal() and 0 < int(answer) <= len(offers):
             name, model = offers[int(answer) - 1]
-            return {"provider": name, "model": model, "api_key": ""}
+            return {"provider": name, "model": model}
     return None
 
 

@@ -40,6 +40,7 @@ class Assembler:
         self.finish: str | None = None
         self._partial: list[bytes] = []
         self._data = ""  # an event's data lines, while they are not yet whole JSON
+        self._failing = False  # the next data is an `error` event's
         self._foreign: list[str] = []  # lines that are not server-sent events
         self._text, self._reasoning, self._calls = _Channel(), _Channel(), Calls()
         self._stage, self._held = "start", ""  # of a leading <think> block
@@ -57,7 +58,9 @@ class Assembler:
         for line in block.replace("\r", "\n").split("\n"):
             if line.startswith("data:"):
                 self._event(line[5:])
-            elif line and not line.startswith((":", "event:", "id:", "retry:")) and len(self._foreign) < 10_000:
+            elif line.startswith("event:"):
+                self._failing = line[6:].strip() == "error"
+            elif line and not line.startswith((":", "id:", "retry:")) and len(self._foreign) < 10_000:
                 self._foreign.append(line)
 
     def deltas(self, final: bool = False) -> list[Event]:
@@ -75,7 +78,10 @@ class Assembler:
         if self._foreign and not (self.progress or self.done):
             body = "\n".join(self._foreign)
             try:
-                self._chunk(_decode(body))
+                whole_reply = _decode(body)
+                if "choices" not in whole_reply:
+                    raise Rejection(200, whole_reply)
+                self._chunk(whole_reply)
             except (ValueError, AttributeError, TypeError):
                 raise ModelError(
                     f"The answer is not a chat completion: {brief(body, 120)} Check the base URL."
@@ -89,7 +95,7 @@ class Assembler:
         return Reply(
             "".join(self._text.taken),
             "".join(self._reasoning.taken),
-            self._calls.finish(self.finish == "length"),
+            [] if self.finish == "content_filter" else self._calls.finish(self.finish == "length"),
             self.finish,
             _usage(self._usage),
             self._thought,
@@ -99,6 +105,10 @@ class Assembler:
     def _event(self, data: str) -> None:
         if self.done or not data.strip():
             return
+        if self._failing:
+            raise Rejection(200, data)
+        if not self._data and data.strip().isalpha():
+            return  # a ping
         if len(data) < 10 and data.strip() == "[DONE]":
             self.done = True
             return
@@ -123,7 +133,8 @@ class Assembler:
             usage = usage or choice.get("usage")
             if delta := choice.get("delta") or choice.get("message"):
                 self._delta(delta)
-            self.finish = choice.get("finish_reason") or self.finish
+            if finish := choice.get("finish_reason"):
+                self.finish = "length" if finish in ("model_length", "max_tokens") else finish
         if usage and usage.get("prompt_tokens") is not None:
             self._usage = usage
 
@@ -189,7 +200,8 @@ def _plain(thinking: str | list[Json]) -> str:
 
 def _usage(raw: Json) -> Usage:
     def number(name: str, group: str = "") -> int:
-        value = (raw.get(group) or {} if group else raw).get(name)
+        source = raw.get(group) if group else raw
+        value = source.get(name) if isinstance(source, dict) else None
         return int(value) if isinstance(value, int | float) else 0
 
     given, output = number("prompt_tokens"), number("completion_tokens")

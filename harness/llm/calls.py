@@ -48,7 +48,12 @@ class _Draft:
                 params = _object(last)  # sent cumulatively, or once more in full
         fault = ""
         if params is None:
-            fault = CUT if cut else f"The arguments are not one JSON object: {brief(text, 200)}\nSend the call again."
+            fault = (
+                CUT
+                if cut
+                else f"The arguments are not one JSON object: {brief(text, 200)}\n"
+                "Send the call again; if it was cut, send less at once."
+            )
         return Call(whole(self.id) or new_id(), whole(self.name) or "unnamed", params or {}, whole(fault), self.signed)
 
 

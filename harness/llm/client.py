@@ -98,24 +98,26 @@ class OpenAIClient(Client):
         return self._windows[self.model]
 
     async def _only_model(self) -> str:
+        """The model to use where none was named; "" if the server does not say, perhaps because it is loading."""
         names = [str(row.get("id")) for row in await self.models()]
         if len(names) > 1 and DEFAULT_MODEL not in names:
             raise ModelError(f"{self.host} has several models; pick one with --model: {some(names)}.")
-        return names[0] if len(names) == 1 else DEFAULT_MODEL
+        return DEFAULT_MODEL if len(names) > 1 else "".join(names)
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         link = await self._connect()
         from harness.llm.stream import stream
 
-        self.model = self.model or await self._only_model()
-        if self._dialect.model != self.model:
-            self._dialect = replace(self._dialect, model=self.model)
         attempt = 1
         while True:
+            self.model = self.model or await self._only_model()
+            if self._dialect.model != (model := self.model or DEFAULT_MODEL):
+                self._dialect = replace(self._dialect, model=model)
             dialect = self._dialect
             body = dialect.body(request, self._settings.effort, self._settings.max_output_tokens)
             try:
                 reply = await stream(link, body, emit, self.first_token_timeout, self.stall_timeout)
+                self.model = self.model or model
                 return self._stamp(reply, request, body)
             except Unreachable as cause:
                 remedy = "check that the server is running and that the base URL is right"
@@ -125,7 +127,7 @@ class OpenAIClient(Client):
                 if mended := dialect.mended(rejection, body):
                     self._dialect = mended
                     continue
-                error = rejection.explain(self.host, self.model)
+                error = rejection.explain(self.host, model)
             except ModelError as failure:
                 error = failure
             delay = error.retry_after

@@ -30,6 +30,8 @@ class Rejection(Exception):
 
     def __init__(self, status: int, body: Any, retry_after: str | None = None) -> None:
         self.status, self.retry_after = status, retry_after
+        with suppress(ValueError, TypeError):
+            body = json.loads(body)
         self.raw = (body if isinstance(body, str) else json.dumps(body)).lower()
         while not isinstance(body, str):
             if isinstance(body, dict):
@@ -57,7 +59,7 @@ class Rejection(Exception):
             return ModelError(
                 f"{host} has no model {model!r} {said}; pick one with --model (`mini-harness doctor` lists them)."
             )
-        if status in (404, 405):
+        if status in (404, 405) and "tool" not in raw:
             return ModelError(
                 f"{host} has no chat completions at this address {said}; check --base-url, which often ends in /v1."
             )

@@ -19,9 +19,9 @@ async def stream(link: Link, body: bytes, emit: Emit, first_token: float, stall:
     try:
         await _relay(link, body, assembler, emit, first_token, stall)
     except openai.APIStatusError as error:
-        raise Rejection(
-            error.status_code, error.body or "no message", error.response.headers.get("retry-after")
-        ) from None
+        headers = error.response.headers
+        moved = "location" in headers and f"it has moved to {headers['location']}; change the base URL"
+        raise Rejection(error.status_code, error.body or moved or "no message", headers.get("retry-after")) from None
     except (TimeoutError, openai.APIConnectionError, httpx2.RequestError) as error:
         cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
         if isinstance(cause, httpx2.ConnectError):

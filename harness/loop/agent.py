@@ -120,7 +120,10 @@ class Agent:
         if prompt is None and not self.unfinished:
             raise SessionError("There is no unfinished turn to continue. Give a prompt.")
         self._brief = brief if prompt else self._session.history.turns[-1].brief
-        self.configure()
+        # A turn that another process began keeps its check and scope, unless this agent has its own.
+        earlier = self._session.history.turns[-1].run if not (prompt or self._channel or self._brief) else {}
+        check, scope = self.settings.check or earlier.get("check"), self.settings.scope or earlier.get("scope", ())
+        self.configure(check=check, scope=tuple(scope))
         if not self._holding:
             self._holding = True
             self.client.hold()

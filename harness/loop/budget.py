@@ -5,19 +5,23 @@ import time
 from harness.errors import BudgetSpent
 from harness.events import Usage
 from harness.messages import total
-from harness.session.history import History
 from harness.settings import Settings
+from harness.text import count
 
 
 class Budget:
-    def __init__(self, settings: Settings, history: History) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.steps = 0
-        self._settings, self._history = settings, history
-        self._first, self._began = len(history.usages), time.monotonic()
+        self._settings, self._began = settings, time.monotonic()
+        self.count_from([])
+
+    def count_from(self, usages: list[Usage]) -> None:
+        """Counts what is added to this list from now on."""
+        self._usages, self._first = usages, len(usages)
 
     @property
     def usage(self) -> Usage:
-        return total(self._history.usages[self._first :])
+        return total(self._usages[self._first :])
 
     @property
     def duration_ms(self) -> int:
@@ -26,7 +30,7 @@ class Budget:
     def take_step(self) -> None:
         limits = self._settings
         if self.steps >= limits.max_steps:
-            raise BudgetSpent(f"Stopped at the limit of {limits.max_steps} steps (max_steps).")
+            raise BudgetSpent(f"Stopped at the limit of {count(limits.max_steps, 'step')} (max_steps).")
         if self.steps and (limits.max_tokens or limits.max_cost):
             usage = self.usage
             if limits.max_tokens and (tokens := usage["input"] + usage["output"]) >= limits.max_tokens:

@@ -32,7 +32,7 @@ async def verify(runtime: Runtime, emit: Emit) -> Check | None:
             return None
         passed = True
     elif runtime.passed and runtime.passed == (command, await bench.fingerprint()):
-        turn.check_passed = True
+        bench.session.record("check", command=command, passed=True, output="", ran=False)
         return None
     else:
         (passed, output), ran = await _run(runtime, command, emit), True

@@ -38,7 +38,7 @@ class Runtime:
         elif scope := tuple(brief.get("scope", ())):
             allow = settings.allow + tuple(f"edit({each})" for each in scope)
             checks = [each for each in (brief["check"], settings.check) if each]
-            check = " && ".join(f"({each})" if len(checks) > 1 else each for each in checks)
+            check = " && ".join(f"({each}\n)" if len(checks) > 1 else each for each in checks)
             settings = replace(settings, scope=scope, allow=allow, check=check or None)
         self.settings, self.tools = settings, {tool.name: tool for tool in tools}
         names = ("mode", "network", "scope", "fetch_hosts", "allow", "deny")

@@ -29,7 +29,7 @@ class Loop:
     def __init__(self, runtime: Runtime, channel: Channel) -> None:
         self._runtime, self._channel, self._emit = runtime, channel, channel.emit
         self._session = runtime.bench.session
-        self._budget = Budget(runtime.settings, self._session.history)
+        self._budget = Budget(runtime.settings)
         self._dispatcher = Dispatcher(runtime, channel)
         self._nudged: Counter[Nudge] = Counter()
         self._turn: Turn | None = None
@@ -41,6 +41,7 @@ class Loop:
         try:
             await begin()
             self._turn = self._session.history.turns[-1]
+            self._budget.count_from(self._session.history.usages)
             while self._session.notices:
                 await self._emit(notice(self._session.notices.pop(0)))
             try:
@@ -66,6 +67,11 @@ class Loop:
                 session.record("steer", text=steering.popleft())
             if session.history.awaits_reply:
                 await self._step()
+                continue
+            if self._turn and self._turn.brief.get("planning") and not self._turn.changes:
+                session.record("note", text="No plan is saved yet. Call write_plan.")
+                if (failures := failures + 1) > 1:
+                    raise ModelError("The model wrote no plan. Continue to try again, or say more about the task.")
                 continue
             verdict = await check.verify(self._runtime, self._emit)
             if verdict:

@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -53,7 +54,7 @@ class Workbench:
         if search:
             self._env_files.update(env_files_near(self.root))
         self._env_files |= self.session.snapshots.env_files
-        self.secrets.learn(self._env_files)
+        self.secrets.learn([*self._env_files, f"{self.policy.wall.home}/.npmrc"])  # npm needs that one readable
 
     def context(self, call: Call, limit: int, emit: Emit, permit: Callable[[Effect], Awaitable[None]]) -> Context:
         async def show(text: str) -> None:
@@ -82,12 +83,13 @@ class Workbench:
             if tool.risk != "write":  # a write makes its own record, once it knows its bytes
                 self.session.record("start", id=call.id)
             return await tool.run(context, args)
-        start = await stoppable(self.session.snapshots.before_sweep)
+        start = await stoppable(partial(self.session.snapshots.before_sweep, self.session.history.written))
         await abandonable(self.learn_secrets)
         if self.session.snapshots.limited:
             await self._tell_once(LIMITED, emit)
-        # A user's tool needs the supervisor too: it is what notes the time if the harness dies.
-        await self.runner.shell(self.session.snapshots.folder, bool(tool.describe and args.get("unsandboxed")))
+        if not (tool.describe and self.runner.running):
+            # A user's tool needs a supervisor too: it is what notes the time if the harness dies.
+            await self.runner.shell(self.session.snapshots.folder, bool(tool.describe and args.get("unsandboxed")))
         changed: list[str] = []
         try:
             await to_the_end(lambda: self._start(call, start))
@@ -100,7 +102,7 @@ class Workbench:
 
     async def fingerprint(self) -> object:
         """A value that differs from an earlier one if anything may have changed in between."""
-        await stoppable(self.session.snapshots.before_sweep)
+        await stoppable(partial(self.session.snapshots.before_sweep, self.session.history.written))
         return self.version, self.session.snapshots.version
 
     async def _tell_once(self, message: str, emit: Emit) -> None:

@@ -1,5 +1,6 @@
 """What a parsed command means: the hard wall's command rules, and the paths that it names or removes."""
 
+import fnmatch
 import glob
 import os
 import re
@@ -7,10 +8,11 @@ from collections.abc import Iterator
 from itertools import dropwhile, islice, pairwise, takewhile
 
 from harness.permissions.syntax import UNKNOWN, Command
-from harness.workspace import REBUILDABLE, spellings
+from harness.workspace import SKIPPED, spellings
 
 DISK = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|mapper/|md\d|dm-|loop\d)")
 _SETTING = re.compile(r"\w+\+?=")
+END = "$"  # closes a rule that is for exactly these words
 REMOVERS = ("rm", "rmdir", "unlink", "shred", "trash")
 # For these a bare word is a path even if nothing is there yet.
 FILE_PROGRAMS = frozenset(
@@ -18,16 +20,17 @@ FILE_PROGRAMS = frozenset(
 )
 # For these a bare word is a target or a package, even if a folder has that name.
 RUNNERS = frozenset(
-    ("make", "just", "npm", "pnpm", "yarn", "pip", "pip3", "uv", "cargo", "go", "docker", "gh", "which")
+    ("make", "just", "npm", "pnpm", "yarn", "pip", "pip3", "uv", "cargo", "go", "docker", "gh", "kubectl")
 )
-NO_PATHS = frozenset(("echo", "printf", "export", "local", "declare", "unset", "basename", "dirname", "tr"))
+NO_PATHS = frozenset(("echo", "printf", "export", "local", "declare", "unset", "basename", "dirname", "tr", "which"))
 PATTERN_FIRST = frozenset(("grep", "egrep", "fgrep", "rg", "ag", "sed", "awk", "gawk", "jq", "git grep"))
 # Options whose value is text, by program; "" holds those of any program.
 TEXT_OPTIONS = {
-    "": "--message --exclude --exclude-dir --ignore --title --body --grep --regexp",
-    "git": "-m -am -b -B -S -G -e", "grep": "-e -A -B -C -m", "rg": "-e -g --glob -t -A -B -C -m", "sed": "-e",
-    "awk": "-F -v", "find": "-name -iname -path -ipath -regex", "pytest": "-k -m", "tree": "-I",
-    "python": "-c -m -k", "python3": "-c -m -k", "node": "-e", "perl": "-e -pe -ne",
+    "": "--message --exclude --exclude-dir --extend-exclude --include --ignore --title --body --grep --regexp "
+    "--format --pretty --output-format --type --mode --name",
+    "git": "-m -am -qm -sm -nm -qam -asm -sam -b -B -S -G -e", "grep": "-e -A -B -C -m", "sed": "-e", "awk": "-F -v",
+    "rg": "-e -g --glob -t -T -A -B -C -m", "find": "-name -iname -path -ipath -regex", "pytest": "-k -m", "tree": "-I",
+    "python": "-c -m -k", "python3": "-c -m -k", "node": "-e", "perl": "-e -pe -ne", "zip": "-x",
 }  # fmt: skip
 
 
@@ -52,7 +55,17 @@ def git_call(command: Command) -> tuple[str, list[str], str]:
     return (args[0] if args else ""), args[1:], cwd
 
 
-def breach(command: Command) -> str:
+def rewrites_tree(command: Command) -> bool:
+    """Whether this git command may change files anywhere in the work tree."""
+    subcommand, args, _ = git_call(command)
+    if subcommand in ("checkout", "switch"):
+        return not ("--" in args or args == ["."] or (len(args) == 2 and args[0] in ("-b", "-c")))
+    if subcommand in ("stash", "reset"):
+        return "--hard" in args or (subcommand == "stash" and not {"list", "show", "drop", "--"} & set(args))
+    return subcommand in ("merge", "rebase", "pull", "cherry-pick", "revert", "am")
+
+
+def breach(command: Command, piped_to_remover: bool = False) -> str:
     """The command rule of the hard wall that this breaks, with the allowed way, or ""."""
     program, args = command.program, command.words[1:]
     flags, operands = split_flags(args)
@@ -66,7 +79,7 @@ def breach(command: Command) -> str:
         long = any(flag.startswith(("--force", "--mirror")) for flag in flags)
         if long or has_flag(flags, "f", "--force") or any(ref.startswith("+") for ref in operands):
             return "a forced `git push` is never allowed. Pull, then push without force"
-    if _removes_git(command):
+    if _removes_git(command, piped_to_remover):
         return "a .git folder may not be removed or moved"
     targets = command.writes + [arg[3:] for arg in args if program == "dd" and arg.startswith("of=")]
     targets += operands[-1:] if program in ("cp", "mv") else []
@@ -88,9 +101,9 @@ def breach(command: Command) -> str:
     return ""
 
 
-def _removes_git(command: Command) -> bool:
+def _removes_git(command: Command, piped_to_remover: bool) -> bool:
     args = command.words[1:]
-    if command.program == "find" and ("-delete" in args or set(args) & {*REMOVERS, "mv"}):
+    if command.program == "find" and args and (piped_to_remover or set(args) & {"-delete", "mv", *REMOVERS}):
         named = any(pair == ("-name", ".git") for pair in pairwise(args))
         return (named and not {"-o", "-not", "!"} & set(args)) or os.path.basename(args[0].rstrip("/")) == ".git"
     return any(path.lower().endswith(("/.git", "/.git/objects", "/.git/refs")) for path in removed(command, moves=True))
@@ -111,7 +124,7 @@ def removed(command: Command, moves: bool = False) -> list[str]:
         operands = operands if has_flag(flags, "t", "--target-directory") else operands[:-1]
     elif command.program not in REMOVERS:
         return []
-    paths = (path for operand in operands for path in _expand(operand, command.cwd))
+    paths = (path for operand in operands if operand for path in _expand(operand, command.cwd))
     return [os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(p)), os.path.basename(p))) for p in paths]
 
 
@@ -127,11 +140,23 @@ def deleted(script: list[Command]) -> list[str]:
         if fed and not finds:
             paths.append(command.cwd)
         for find in finds if fed else [command] if command in finds and "-delete" in command.words else []:
-            names = {name for option, name in pairwise(find.words) if option == "-name"}
-            if not names or not names <= {"*.pyc", "*.pyo", *REBUILDABLE}:
-                roots = list(takewhile(lambda word: word[:1] not in "-(!", find.words[1:])) or ["."]
-                paths += [os.path.realpath(path) for root in roots for path in _expand(root, find.cwd)]
+            roots = list(takewhile(lambda word: word[:1] not in "-(!", find.words[1:])) or ["."]
+            found = [os.path.realpath(path) for root in roots for path in _expand(root, find.cwd)]
+            names = [name for option, name in pairwise(find.words) if option == "-name"]
+            exact = names and not {"-not", "!", "-path", "-regex", "-iname"} & set(find.words)
+            paths += [path for root in found for path in _named_below(root, names)] if exact else found
     return paths
+
+
+def _named_below(root: str, names: list[str]) -> list[str]:
+    """What `find ROOT -name` would find; the root itself if there is too much to look through."""
+    found = []
+    for number, (folder, folders, files) in enumerate(os.walk(root)):
+        if number > 20_000:
+            return [root]
+        found += [f"{folder}/{each}" for name in names for each in fnmatch.filter(folders + files, name)]
+        folders[:] = [name for name in folders if name not in SKIPPED]
+    return found
 
 
 def _path_words(command: Command) -> Iterator[str]:
@@ -145,8 +170,14 @@ def _path_words(command: Command) -> Iterator[str]:
     explicit = {"-e", "-f", "--regexp", "--files"} & set(args)
     pattern_next = (program in PATTERN_FIRST or subcommand == "grep") and not explicit
     names_only = program in RUNNERS or subcommand in ("branch", "switch", "checkout", "tag", "push", "pull", "merge")
+    remote = program == "ssh" or (program in ("docker", "podman", "kubectl") and bool({"exec", "run"} & set(args[:2])))
     for before, word in zip(["", *args], args, strict=False):
         if before in text_options or word.partition("=")[0] in text_options or re.match(r"(?!file:)\w+://", word):
+            continue
+        if not word or word == "--":
+            names_only = names_only and not (word and subcommand)
+            continue
+        if remote and word.startswith("/") and before not in ("-i", "-v", "--env-file"):
             continue
         if pattern_next and not word.startswith("-"):
             pattern_next = False
@@ -166,6 +197,8 @@ def named(command: Command) -> Iterator[str]:
     cwd = git_call(command)[2]
     script = [word for word in command.words[:1] if "/" in word]
     for word in (*script, *_path_words(command), *command.reads, *command.writes):
+        if word.rstrip("/").endswith("/.ssh") and command.program in ("cp", "tar", "zip", "rsync", "scp", "grep"):
+            word += "/*"
         # A bare `*` names no file in particular, unless it takes them all away.
         if re.fullmatch(r"(\./)?\*+/?", word) and command.program not in (*REMOVERS, "mv"):
             continue
@@ -182,19 +215,19 @@ def essence(words: list[str]) -> list[str]:
 
 
 def prefix(words: list[str]) -> list[str]:
-    """The part of a command that "always" remembers: enough to name the job, and no more."""
+    """What "always" remembers of a command: enough to name the job, or else all of it and END."""
     settings = list(takewhile(_SETTING.match, words))
     rest = words[len(settings) :]
     program = os.path.basename(rest[0]) if rest else ""
     if rest[1:2] in (["-m"], ["run"], ["exec"], ["compose"]):
         length = 3
-    elif program in RUNNERS or program in ("git", "kubectl", "ruff", "poetry"):
+    elif program in RUNNERS or program in ("git", "ruff", "poetry"):
         length = 2
-    elif program in _BY_NAME:
-        length = 1
     else:
-        return words
-    return words if length > 1 and rest[:length][-1].startswith("-") else settings + rest[:length]
+        length = int(program in _BY_NAME)
+    if not 0 < length <= len(rest) or rest[length - 1].startswith("-"):
+        return [*words, END]
+    return settings + rest[:length]
 
 
 # Programs that do much the same whatever their arguments. Others are remembered with all of them.

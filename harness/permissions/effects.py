@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from harness.permissions import commands
-from harness.permissions.syntax import Script
+from harness.permissions.syntax import UNKNOWN, Script
 from harness.planfile import is_plan
 from harness.workspace import within
 
@@ -34,19 +34,23 @@ class Effect:
 def command_effect(script: Script, workspace: str) -> Effect:
     effect = Effect("exec", understood=script.understood)
     paths: dict[str, None] = {}
+    fed_remover = any(each.fed and each.program in commands.REMOVERS for each in script.commands)
     for command in script.commands:
-        effect.breach = effect.breach or commands.breach(command)
+        effect.breach = effect.breach or commands.breach(command, fed_remover)
         if any(within(workspace, path) for path in commands.removed(command, moves=True)):
             effect.breach = effect.breach or "the workspace and its .git folder may not be removed or moved"
+        if command.guessed:
+            continue
         named = list(commands.named(command))
-        if any(is_plan(path, workspace) for path in named) and (command.program not in _LOOKERS or command.writes):
+        written = [os.path.normpath(os.path.join(command.cwd, target)) for target in command.writes]
+        looks = command.program in _LOOKERS or (command.program, command.words[1:2]) == ("sed", ["-n"])
+        if any(is_plan(path, workspace) for path in (written if looks else named)):
             effect.breach = effect.breach or "only the user changes a plan. Use `read` to see it"
         paths |= dict.fromkeys(named)
         if command.settings or not (command.wrapper or command.program in ("", "cd")):
-            effect.parts.append(command.settings + command.words)
-        for target in command.writes:
-            if target not in ("/dev/null", "/dev/stdout", "/dev/stderr"):
-                effect.parts.append([">", os.path.relpath(os.path.join(command.cwd, target), workspace)])
+            effect.parts.append(command.settings + command.words + [UNKNOWN] * bool(command.fed or command.stdin))
+        harmless = ("/dev/null", "/dev/stdout", "/dev/stderr")
+        effect.parts += [[">", os.path.relpath(path, workspace)] for path in written if path not in harmless]
     effect.parts = effect.parts or [["cd"]]  # even a command that does nothing is one to ask about
     effect.paths = [path for path in paths if path != workspace]
     return effect

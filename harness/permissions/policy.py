@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from harness.permissions.commands import essence, prefix
+from harness.permissions.commands import END, essence, prefix
 from harness.permissions.effects import Effect
 from harness.permissions.paths import PathWall
 from harness.permissions.syntax import UNKNOWN
@@ -118,7 +118,7 @@ def _starts(part: list[str], prefixes: list[str]) -> bool:
             words = shlex.split(text)
         except ValueError:
             words = text.split()
-        if part[: len(words)] == words:
+        if [*part, END][: len(words)] == words:
             return True
     return False
 
@@ -133,7 +133,7 @@ def _denying_rule(effect: Effect, policy: Policy) -> str:
         if (
             any(matches(path, argument, root) for path in paths.get(kind, []))
             or (
-                (kind == ("unsandboxed" if effect.unsandboxed else "bash") or kind == "bash")
+                (kind == "bash" or (kind == "unsandboxed" and effect.unsandboxed))
                 and any(_starts(part, argument) for part in parts)
             )
             or (effect.host and _named(effect.host, (rule,), "fetch"))
@@ -199,7 +199,7 @@ def _grants(kind: str, parts: list[list[str]]) -> tuple[str, ...]:
 
 
 def _quote(word: str) -> str:
-    return word if word == ">" else shlex.quote(word)
+    return word if word in (">", END) else shlex.quote(word)
 
 
 def _network(effect: Effect, policy: Policy) -> Decision:

@@ -20,7 +20,8 @@ WRAPPERS = {
     "stdbuf": ("-i -o -e", 0), "time": ("-f -o", 0), "exec": ("-a", 0), "flock": ("-w -E --timeout", 1),
     "watch": ("-n --interval", 0), "parallel": ("-j -n --jobs", 0), "taskset": ("", 1), "chrt": ("", 1),
     "strace": ("-e -o -s", 0), "uv run": ("--with --python -p --project --group --extra --directory", 0),
-    "poetry run": ("", 0), "bundle exec": ("", 0),
+    "conda run": ("-n -p --name --prefix", 0),
+    **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "bundle exec", "npm exec", "pnpm exec"), ("", 0)),
     **dict.fromkeys(
         ("nohup", "setsid", "command", "builtin", "busybox", "coproc", "caffeinate", "npx"), ("", 0)
     ),
@@ -36,7 +37,9 @@ class Command:
     settings: list[str] = field(default_factory=list)  # its NAME=value prefixes
     reads: list[str] = field(default_factory=list)  # redirects
     writes: list[str] = field(default_factory=list)
+    stdin: list[str] = field(default_factory=list)  # heredocs and here-strings
     wrapper: bool = False  # it only runs other commands, which are listed too
+    guessed: bool = False  # it may be only arguments
     fed: bool = False  # xargs or find adds operands
 
     @property
@@ -63,6 +66,8 @@ class Script:
         self.commands: list[Command] = []
         self.understood = True
         self._cwd = cwd
+        self._left: list[str] = []  # the folders that `cd -` and `popd` go back to
+        self._pushed: list[str] = []
         self._variables = {"HOME": [home]}
         try:
             self._read(source)
@@ -74,6 +79,7 @@ class Script:
 
         # The grammar splits a word at a line continuation, where bash joins it.
         source = re.sub(r"(?m)^([^#\n]*[\w-])\\\n(?=[\w-])", r"\1", source)
+        source = re.sub(r"(?m)(^|[;&|(] *)time +(?=\{ )", r"\1", source)  # it does not know `time` before a block
         root = Parser(_bash()).parse(source.encode(errors="replace")).root_node
         self.understood &= not root.has_error
         self._visit(root, [])
@@ -94,6 +100,8 @@ class Script:
             self.commands.append(Command([_source(node.children[0]), *words], self._cwd))
         elif kind == "variable_assignment":
             self.commands.append(Command([], self._cwd, self._words(node)[:1]))
+        elif kind == "file_redirect":  # $(<file)
+            self._simple([], [node])
         elif kind == "list":  # the grammar hangs a redirect on the list, but it belongs to the last command
             for child in children:
                 self._visit(child, redirects if child == children[-1] else [])
@@ -106,6 +114,7 @@ class Script:
             cwd = self._cwd
             for child in children:
                 self._visit(child, redirects if kind == "pipeline" and child == children[-1] else [])
+                self._cwd = cwd if kind == "pipeline" else self._cwd
             if kind in ("subshell", *_STATEMENTS):
                 self._cwd = cwd
 
@@ -139,6 +148,7 @@ class Script:
                 later.append(part)
             else:
                 command.words += self._words(part)
+        command.stdin = stdin
         self._add(command, stdin)
         for child in later:
             self._visit(child, [])
@@ -149,9 +159,12 @@ class Script:
         program, args = command.program, command.words[1:]
         if args and f"{program} {args[0]}" in WRAPPERS:
             program, args = f"{program} {args[0]}", args[1:]
-        if program in ("cd", "pushd"):
-            target = next((arg for arg in args if not arg.startswith("-")), self._variables["HOME"][0])
-            self._cwd = os.path.normpath(os.path.join(self._cwd, target))
+        if program in ("cd", "pushd", "popd"):
+            self._move(program, [arg for arg in args if not re.fullmatch(r"-[-A-Z]", arg)])
+        elif program == UNKNOWN and args:  # as in `$SUDO rm x`, where it may stand for nothing
+            self._add(Command(args, command.cwd, guessed=True), stdin)
+        elif program == "git" and "foreach" in args:
+            self._read(" ".join(arg for arg in args[args.index("foreach") + 1 :] if arg != "--recursive"))
         elif program in ("eval", "trap"):
             self._nested(command, " ".join(args if program == "eval" else args[:1]))
         elif program in SHELLS:
@@ -162,10 +175,11 @@ class Script:
             ]
             if operands and any(re.fullmatch(r"-\w*c\w*", arg) for arg in args):
                 self._nested(command, operands[0])
-            elif not operands and earlier and earlier.program in ("echo", "printf") and not stdin:
-                self._read(" ".join(word for word in earlier.words[1:] if word not in ("-e", "-n")))
-            elif not operands and stdin:
+            elif stdin and (not operands or "-s" in args):
                 self._nested(command, "\n".join(stdin))
+            elif earlier and (not operands or "-s" in args):  # its script is piped in
+                echoed = earlier.words[1:] if earlier.program in ("echo", "printf") else earlier.stdin
+                self._read(" ".join(word for word in echoed if word not in ("-e", "-n")))
         elif program == "find":
             starts = [i for i, arg in enumerate(args) if arg in ("-exec", "-execdir", "-ok", "-okdir")]
             for start in starts:
@@ -173,6 +187,18 @@ class Script:
                 self._add(Command(args[start + 1 : end], command.cwd, fed=True), [])
         elif program in WRAPPERS and not (program == "command" and {"-v", "-V"} & set(args[:1])):
             self._unwrap(command, program, args, stdin)
+
+    def _move(self, program: str, args: list[str]) -> None:
+        here = self._cwd
+        if program == "popd":
+            target = self._pushed.pop() if self._pushed else here
+        elif args == ["-"]:
+            target = self._left[-1] if self._left else here
+        else:
+            target = (args or self._variables["HOME"])[0]
+        self._pushed += [here] * (program == "pushd")
+        self._left.append(here)
+        self._cwd = os.path.normpath(os.path.join(here, target))
 
     def _unwrap(self, command: Command, program: str, args: list[str], stdin: list[str]) -> None:
         valued, operands = WRAPPERS[program]
@@ -247,6 +273,8 @@ class Script:
         elif variable := re.fullmatch(r"\$(\w+)|\$\{(\w+)\}", source):
             name = variable[1] or variable[2]
             yield [self._cwd] if name == "PWD" else self._variables.get(name, [UNKNOWN])
+        elif default := re.fullmatch(r"\$\{(\w+):?[-=]([\w./~-]*)\}", source):
+            yield self._variables.get(default[1], [default[2] or UNKNOWN])
         elif node.named_child_count and kind != "brace_expression":
             self._visit(node, [])
             found = re.fullmatch(r"(?:\$\(|`)(?:pwd|(?:which|command -v) (\w+))[)`]", source)

@@ -16,9 +16,14 @@ CREDENTIALS = (
     ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".terraform.d/credentials.tfrc.json",
     ".local/share/keyrings", "Library/Keychains", ".mini-harness",
 )  # fmt: skip
-CACHES = (
-    ".cache", ".npm", ".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository", ".gradle/caches",
-    ".local/share/pnpm/store", ".yarn/berry", ".bun/install/cache", "Library/Caches",
+# Each cache, with the program whose presence makes it worth creating: a confined one could not.
+CACHES = {
+    ".cache": "sh", ".npm": "npm", ".cargo/registry": "cargo", ".cargo/git": "cargo", "go/pkg": "go",
+    ".m2/repository": "mvn", ".gradle/caches": "gradle", ".local/share/pnpm/store": "pnpm", ".yarn/berry": "yarn",
+    ".bun/install/cache": "bun", "Library/Caches": "sandbox-exec",
+}  # fmt: skip
+CACHE_VARIABLES = (
+    ("XDG_CACHE_HOME", ""), ("UV_CACHE_DIR", ""), ("CARGO_HOME", "registry"), ("CARGO_HOME", "git"), ("GOPATH", "pkg"),
 )  # fmt: skip
 
 
@@ -37,7 +42,7 @@ class Profile:
     network: bool = True
 
 
-def _existing(paths: list[Path]) -> tuple[str, ...]:
+def existing(paths: list[Path]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(os.path.realpath(path) for path in paths if os.path.exists(path)))
 
 
@@ -47,21 +52,18 @@ def guarded_git_files(workspace: Path) -> list[Path]:
     return [git / "hooks", git / "config"] if git else []
 
 
-def build(workspace: Path, state: Path, settings: Settings, protected: list[Path]) -> Profile:
-    home = Path.home()
-    with suppress(OSError):
-        # A confined installer could fill its cache but not create it.
-        (home / ".cache").mkdir(exist_ok=True)
-        if shutil.which("npm"):
-            (home / ".npm").mkdir(exist_ok=True)
+def writable(workspace: Path, settings: Settings) -> tuple[str, ...]:
+    caches = {Path.home() / cache: bool(shutil.which(program)) for cache, program in CACHES.items()}
+    caches |= {Path(os.environ[name], below): True for name, below in CACHE_VARIABLES if os.environ.get(name)}
+    for cache in filter(caches.get, caches):
+        with suppress(OSError):
+            cache.mkdir(parents=True, exist_ok=True)
+    chosen = [workspace / os.path.expanduser(path) for path in settings.writable_paths]
     git = git_folder(workspace)
-    writable = [
-        Path("/tmp"), Path(tempfile.gettempdir()), *(home / cache for cache in CACHES),
-        *(Path(os.environ[name]) for name in ("XDG_CACHE_HOME", "UV_CACHE_DIR") if os.environ.get(name)),
-        *(workspace / os.path.expanduser(path) for path in settings.writable_paths),
-        workspace, *([git] if git else []),
-    ]  # fmt: skip
+    return existing([Path("/tmp"), Path(tempfile.gettempdir()), *caches, *chosen, workspace, *([git] if git else [])])
+
+
+def hidden(state: Path) -> tuple[str, ...]:
+    home = Path.home()
     keys = [path for path in home.glob(".ssh/*") if not ssh_public(path.name) and not path.is_socket()]
-    hidden = [state, *(home / store for store in CREDENTIALS), *keys]
-    read_only = [*protected, *guarded_git_files(workspace)]
-    return Profile(_existing(writable), _existing(read_only), _existing(hidden), settings.network)
+    return existing([state, *(home / store for store in CREDENTIALS), *keys])

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness.masking import Secrets
 from harness.sandbox import profile
 from harness.sandbox.choose import choose, wrapper
+from harness.sandbox.profile import Profile
 from harness.sandbox.shell import Shell, command_environment
 from harness.settings import Settings
 from harness.threads import abandonable
@@ -23,41 +24,63 @@ class Runner:
         self.backend: str | None = None
         self._workspace, self._state, self._settings = workspace, state, settings
         self._secrets, self._protected = secrets, protected
-        self._shells: dict[bool, Shell] = {}
+        self._shells: list[Shell] = []
+        self._current: dict[bool, tuple[Shell, object]] = {}  # by whether it is confined
+        self._fixed: tuple[tuple[str, ...], list[Path]] | None = None
         self._scratch: str | None = None
 
     async def choose(self) -> str:
         self.backend = self.backend or await abandonable(choose, self._settings.sandbox, self._state)
         return self.backend
 
+    @property
+    def running(self) -> bool:
+        return any(shell.alive for shell, _ in self._current.values())
+
     def confines(self, unsandboxed: bool = False) -> bool:
         return not unsandboxed and self.backend not in ("off", "none")
 
+    def _limits(self, backend: str) -> tuple[Profile, object]:
+        """The profile for now, and a value that changes when a running sandbox no longer enforces it.
+
+        The kernel ties a rule to a file, so one that is replaced by a rename, as git does, slips out of it.
+        """
+        if self._fixed is None:
+            # Git's files as they are at first, so that a repository which the agent makes can be set up.
+            guarded = list(map(Path, profile.existing(profile.guarded_git_files(self._workspace))))
+            self._fixed = profile.writable(self._workspace, self._settings), guarded
+        writable, guarded = self._fixed
+        read_only = profile.existing(self._protected() + guarded)
+        limits = Profile(writable, read_only, profile.hidden(self._state), self._settings.network)
+        watched = limits.hidden + read_only
+        if backend == "landlock":  # which grants the home folder's files one by one
+            watched = limits.hidden + profile.existing([*Path.home().glob(".*config"), *Path.home().glob(".*rc")])
+        return limits, {path: os.stat(path).st_ino for path in watched}
+
     async def shell(self, notes: Path, unsandboxed: bool = False) -> Shell:
         """The running supervisor, inside or outside the sandbox. It reports a crash into `notes`."""
-        backend = await self.choose()
-        confined = self.confines(unsandboxed)
-        shell = self._shells.get(confined)
-        if shell is None or not shell.alive:
+        backend, confined = await self.choose(), self.confines(unsandboxed)
+        limits, footing = await abandonable(self._limits, backend) if confined else (None, None)
+        shell, was = self._current.get(confined, (None, None))
+        if shell is None or not shell.alive or footing != was:
             if shell:
-                shell.close()
+                shell.retire()
             env = command_environment(self._secrets.scrub(os.environ, self._settings.pass_env), self._workspace)
-            wrap: Callable[[list[str]], list[str]] = list
-            if confined:
-                limits = profile.build(self._workspace, self._state, self._settings, self._protected())
-                wrap = partial(wrapper(backend), limits)
-                temp = os.path.realpath(tempfile.gettempdir())
-                if backend == "landlock" and any(within(path, temp) for path in limits.hidden):
-                    # Landlock cannot open a folder for new files while it hides something in it.
-                    env["TMPDIR"] = self._scratch = self._scratch or tempfile.mkdtemp()
+            temp = os.path.realpath(tempfile.gettempdir())
+            if limits and backend == "landlock" and any(within(path, temp) for path in limits.hidden):
+                # Landlock cannot open a folder for new files while it hides something in it.
+                env["TMPDIR"] = self._scratch = self._scratch or tempfile.mkdtemp()
             notes.mkdir(mode=0o700, parents=True, exist_ok=True)
-            shell = self._shells[confined] = Shell(self._workspace, env, wrap, notes / f"{int(confined)}.note")
+            wrap: Callable[[list[str]], list[str]] = partial(wrapper(backend), limits) if limits else list
+            shell = Shell(self._workspace, env, wrap, notes / f"{len(self._shells)}.note")
+            self._shells.append(shell)
+            self._current[confined] = shell, footing
         await shell.ready()
         return shell
 
     def close(self) -> None:
         while self._shells:
-            self._shells.popitem()[1].close()
+            self._shells.pop().close()
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
             self._scratch = None

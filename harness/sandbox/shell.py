@@ -73,7 +73,6 @@ class Shell:
 
     async def run(self, command: str, timeout: float, sink: Callable[[bytes], Awaitable[None]]) -> int | None:
         """The exit status, or None after a time-out. On any way out but an exit, the tree is dead first."""
-        await self.ready()
         with ExitStack() as stack:
             control, theirs = map(stack.enter_context, socket.socketpair())
             output, inlet = os.pipe()
@@ -97,6 +96,11 @@ class Shell:
             await sink(_available(output) or b"")
             os.set_blocking(output, True)  # the keeper shares this setting, and reads from here on
             return status
+
+    def retire(self) -> None:
+        """Lets the supervisor end by itself once its background jobs have."""
+        with suppress(OSError):
+            self._socket.sendall(b"x")
 
     def close(self) -> None:
         """Ends the supervisor and every job that is still running."""

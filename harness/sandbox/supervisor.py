@@ -101,9 +101,9 @@ def keep(control: socket.socket, output: int, sink: int, workspace: str, lifelin
             return
 
 
-def has_jobs(shell: int) -> bool:
+def has_jobs(group: int | None) -> bool:
     try:
-        os.waitpid(-1, os.WNOHANG) if sys.platform == "linux" else os.killpg(shell, 0)
+        os.killpg(group, 0) if group and sys.platform != "linux" else os.waitpid(-1, os.WNOHANG)
     except OSError:
         return False
     return True
@@ -135,7 +135,8 @@ def serve(harness: socket.socket, note: int, workspace: str) -> None:
         signal.signal(number, lambda *_: None)  # a command's `pkill python` must not orphan the rest
     lifeline, held = os.pipe()
     harness.sendall(b"r")
-    while True:
+    message = b""
+    while message != b"x" or has_jobs(None):  # a retired supervisor stays only for its jobs
         reap()
         os.utime(note)  # a heartbeat, which dates a power cut too
         if not select.select([harness], [], [], 1)[0]:
@@ -143,6 +144,8 @@ def serve(harness: socket.socket, note: int, workspace: str) -> None:
         message = b""
         with suppress(ConnectionError):
             message, descriptors, _, _ = socket.recv_fds(harness, 1, 3)
+        if message == b"x":
+            continue
         if message != b"c":
             break
         if os.fork() == 0:

@@ -72,12 +72,12 @@ def prune(state: Path, limit: int = STORE_BYTES) -> None:
             folders.append((folder.stat().st_mtime, size, folder))
     excess = sum(size for _, size, _ in folders) - limit
     for _, size, folder in sorted(folders):
-        if excess > 0 and not any(map(_in_use, state.glob(f"sessions/*/{folder.name}.jsonl"))):
+        if excess > 0 and not any(map(in_use, state.glob(f"sessions/*/{folder.name}.jsonl"))):
             shutil.rmtree(folder, ignore_errors=True)
             excess -= size
 
 
-def _in_use(journal: Path) -> bool:
+def in_use(journal: Path) -> bool:
     with journal.open("rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

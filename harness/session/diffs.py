@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from harness import text
+from harness import diffing, text
 from harness.events import FileStat
 from harness.session import states
 from harness.session.history import Turn
@@ -33,7 +33,7 @@ def _text(state: State, snapshots: Snapshots) -> str | None:
 
 def _diff(path: str, change: Change, snapshots: Snapshots) -> str | None:
     before, after = (_text(state, snapshots) for state in change)
-    return None if before is None or after is None else text.diff(before, after, path)
+    return None if before is None or after is None else diffing.unified(before, after, path)
 
 
 def stats(changes: Changes, snapshots: Snapshots) -> list[FileStat]:

@@ -16,7 +16,7 @@ UNKNOWN = (
     "Outcome unknown: the harness stopped while this call was running. It may have done all, part or "
     "none of its work. Look before you repeat it."
 )
-BULKY = 400
+OLD_OUTPUT = 200  # characters that a compaction leaves of old tool output
 CHECK = "check"  # the call id under which a check's changes are recorded
 
 
@@ -25,7 +25,6 @@ class Turn:
     """One prompt and all that followed from it."""
 
     prompt: str
-    time: float
     brief: Json
     before: tuple[list[Entry], int, dict[str, str]]  # the conversation, its length and the files seen
     instructions: list[str] = field(default_factory=list)  # the prompt as sent, then what the user added
@@ -36,6 +35,7 @@ class Turn:
     commands: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # by command, until that one succeeds
     check_passed: bool | None = None
+    run: Json = field(default_factory=dict)  # the latest `run` record
     status: str = ""
     after: tuple[list[Entry], dict[str, str]] = field(default_factory=lambda: ([], {}))  # once undone
     undone: Changes = field(default_factory=dict)
@@ -61,6 +61,7 @@ class History:
         self.seen: dict[str, str] = {}  # the fingerprint of each file as the model last saw it
         self.usages: list[Usage] = []
         self.call_ids = {CHECK}
+        self.written: set[str] = set()  # by write or edit
         self.unsettled: Json | None = None  # a `start` whose changes are not yet recorded
         self._entries: list[Entry] = []
         self._open: Reply | None = None  # a reply with calls still to be answered
@@ -101,11 +102,11 @@ class History:
                 self._close()
                 before = (self._entries, len(self._entries), dict(self.seen))
                 text = record["prompt"] + record["attached"]
-                self.turns.append(Turn(record["prompt"], record["time"], record["brief"], before, [text]))
+                self.turns.append(Turn(record["prompt"], record["brief"], before, [text]))
                 self.seen |= record["seen"]
                 self._add({"role": "user", "content": text})
             case "run":
-                self.turns[-1].status = ""
+                self.turns[-1].status, self.turns[-1].run = "", record
             case "steer":
                 self.turns[-1].instructions.append(record["text"])
                 self._add({"role": "user", "content": record["text"]})
@@ -147,12 +148,15 @@ class History:
         match record["type"]:
             case "start":
                 self._started.add(record["id"])
+                self.written.update(list(record.get("files", ()))[-1:])
                 if "files" in record or "scan" in record:
                     self.unsettled = record
             case "changes":
                 self.unsettled = None
                 turn.absorb(record["files"])
-                turn.touched.update(record["files"] if record["id"] != CHECK else ())
+                if record["files"] and record["id"] != CHECK:
+                    turn.touched.update(record["files"])
+                    turn.check_passed = None if turn.check_passed else turn.check_passed
                 turn.shared.update(record["later"])
                 turn.notes += record["notes"]
             case "result":
@@ -172,8 +176,8 @@ class History:
                     turn.failures[record["command"]] = record["output"]
 
 
-def shrink(entry: Entry, limit: int) -> Entry:
-    """The entry with its tool output, or its calls' long arguments, cut down."""
+def shrink(entry: Entry, limit: int, prose: int | None = None) -> Entry:
+    """The entry with its tool output or long arguments cut down; with `prose`, its text and reasoning too."""
     message, reply = entry.message, entry.reply
 
     def cut(text: str) -> str:
@@ -183,6 +187,8 @@ def shrink(entry: Entry, limit: int) -> Entry:
         return Entry(message | {"content": content + "\n[Shortened to save context.]"}, reply)
     if message["role"] == "assistant" and reply and entry.size > limit:
         reply = replace(reply, calls=[replace(call, params=deep(call.params, cut)) for call in reply.calls])
+        if prose:
+            reply = replace(reply, text=clip(reply.text, prose), reasoning=clip(reply.reasoning, prose))
         return Entry(reply.message(), reply)
     return entry
 
@@ -191,7 +197,7 @@ def compacted(entries: list[Entry], record: Json) -> list[Entry]:
     """A new list, so that undo still has the old one. The last `keep` entries stay; the rest give way to
     the `summary` or, with none, only lose their bulk."""
     split = len(entries) - record["keep"]
-    tail = [shrink(entry, record["clip"]) if record["clip"] else entry for entry in entries[split:]]
+    tail = [shrink(entry, record["clip"], record["clip"]) if record["clip"] else entry for entry in entries[split:]]
     if record["summary"]:
         return [Entry({"role": "user", "content": record["summary"]}), *tail]
-    return [shrink(entry, BULKY // 2) for entry in entries[:split]] + tail
+    return [shrink(entry, OLD_OUTPUT) for entry in entries[:split]] + tail

@@ -35,6 +35,13 @@ def select(changes: Changes, root: str, result: UndoResult) -> Changes:
             chosen[path] = Change(before, after)
         else:
             result.conflicts.append(path)
+    # A renamed file that cannot go back, because its old name is taken, stays under the new one.
+    stranded = {states.blob(changes[path].before) for path in result.conflicts if changes[path].after is None}
+    for path, (before, after) in list(chosen.items()):
+        if before is None and states.blob(after) in stranded - {"", states.blob_id(b"")}:
+            del chosen[path]
+            result.conflicts.append(path)
+    result.conflicts.sort()
     return chosen
 
 
@@ -68,7 +75,9 @@ def reverse(changes: Changes, snapshots: Snapshots, result: UndoResult) -> Chang
                 if error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise UndoError(f"The disk is full at {path}. Free some space and run this again.") from None
                 del chosen[path]
-                if error.errno in (errno.ENOTEMPTY, errno.ENOENT):
+                if error.errno == errno.ENOTEMPTY and os.path.lexists(f"{root}/{path}/.git"):
+                    result.not_restored[path] = "it holds a .git, which undo never moves or deletes"
+                elif error.errno in (errno.ENOTEMPTY, errno.ENOENT):
                     result.conflicts.append(path)
                 else:
                     result.not_restored[path] = str(error.strerror)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from harness import config
 from harness.errors import SessionError, UndoError
 from harness.messages import Json
 from harness.permissions.paths import PathWall
@@ -15,7 +16,7 @@ from harness.session.history import History
 from harness.session.journal import Journal
 from harness.session.restore import UndoResult
 from harness.session.snapshots import Snapshots
-from harness.settings import private_dir
+from harness.settings import PROTECTED, private_dir
 from harness.text import brief, deep
 
 EXACT = ("session", "start", "changes", "undo", "redo")  # paths and hashes only: a mask would break undo
@@ -46,6 +47,15 @@ class Session:
         self._begun = path is not None
         if path:
             self.open()
+            self.settle()  # now, before a new supervisor's note can replace the one from the crash
+
+    @classmethod
+    def of(cls, listing: catalog.Listing, state: Path) -> "Session":
+        """Takes up a session for its files alone, with no agent."""
+        protected = config.read(state).get("protected_paths", PROTECTED)
+        return cls(
+            PathWall(listing.workspace, str(Path.home().resolve()), str(state), protected), "cli", str, listing.path
+        )
 
     def open(self, title: str = "") -> None:
         """Becomes the journal's writer, unless it already is."""

@@ -1,7 +1,5 @@
 """Records what each call changes, and keeps the contents that undo will need."""
 
-import fcntl
-import json
 import os
 import threading
 import time
@@ -13,10 +11,11 @@ from harness import atomic
 from harness.masking import is_env_file
 from harness.messages import Json
 from harness.permissions.paths import PathWall
-from harness.session import states, store
+from harness.session import recovery, states, store
 from harness.session.states import Change, Changes, kind, same
 from harness.session.store import Store
 from harness.session.tree import Tree
+from harness.text import some
 from harness.workspace import rebuildable, relative, repository_root, within
 
 LOST = "x:its earlier content is no longer in the repository"
@@ -37,7 +36,7 @@ class Snapshots:
         self._wall = wall
         self._baseline = Store(folder / "baseline.db", durable=False)
         self._tree: Tree | None = None
-        self._written: set[str] = set()  # followed from then on, also inside ignored folders
+        self._ended = 0  # when the last call did, in case its changes cannot be recorded until later
         self.env_files: set[str] = set()
 
     @property
@@ -59,11 +58,14 @@ class Snapshots:
     def _head(self) -> str:
         return store.head(self.root) if repository_root(Path(self.root)) else ""
 
-    def before_sweep(self, stop: threading.Event) -> Json:
-        """Readies for a call that may change anything. Returns the fields of its `start` record."""
+    def before_sweep(self, written: Iterable[str], stop: threading.Event) -> Json:
+        """Readies for a call that may change anything. Returns the fields of its `start` record.
+
+        What was `written` earlier is followed even inside an ignored folder.
+        """
         self._scan(stop)
         assert self._tree
-        strays = {path: self._save(path) for path in self._written if path not in self._tree.states}
+        strays = {path: self._save(path) for path in written if path not in self._tree.states}
         return {"scan": self._baseline.scan_count(), "head": self._head(), "strays": strays}
 
     def _save(self, path: str) -> states.State:
@@ -76,15 +78,15 @@ class Snapshots:
         """Readies for writing one file, and any folders that it needs."""
         made = [str(parent) for parent in Path(path).parents if not os.path.lexists(parent)]
         paths = [relative(each, self.root) for each in (*made, path)]
-        self._written.add(paths[-1])
         return {"files": {each: self._save(each) for each in paths}, "blob": states.blob_id(data)}
 
     def after(self, start: Json) -> Json:
         """What the call changed, as the fields of a `changes` record."""
         if "files" in start:
             return outcome(self._compare(start["files"]))
+        self._ended = time.time_ns()
         if self._tree is None or not self._baseline.path.exists():
-            return self.recover(start, time.time_ns())
+            return self.recover(start)
         return self._keep(self._scan() | self._compare(start["strays"]), start)
 
     def _compare(self, files: Json) -> Changes:
@@ -119,45 +121,35 @@ class Snapshots:
         for path, (before, after) in changes.items():
             if states.blob(before) in missing and self.kept.get(states.blob(before)) is None:
                 changes[path] = Change(LOST, after)
+        lost = [path for path, (before, after) in changes.items() if kind(before) == "x" and after is None]
+        for path, (before, after) in changes.items() if lost else ():
+            # As after `gzip big.csv`: deleting the new file would leave neither.
+            if before is None and kind(after) == "f" and (old := _namesake(path, lost)):
+                changes[path] = Change(f"x:it may be all that is left of {old.replace(':', ' ')}", after)
         now = self._head()
         moved = f"HEAD moved from {start['head'] or 'no commit'} to {now}. Undo leaves commits and branches alone."
         return outcome(changes, [moved] if now != start["head"] and now != "no commit" else [], later)
 
-    def recover(self, start: Json, died: int | None = None) -> Json:
-        """What a call changed before the harness died in it. Anything later is the user's."""
+    def recover(self, start: Json) -> Json:
+        """What a call changed, where that could not be recorded when it ended. Anything later is the user's."""
         if "files" in start:
             return self._recover_write(start)
-        noted, listings = self._death()
-        died = died or noted
+        death = recovery.Death(self._ended) if self._ended else recovery.read_notes(self.folder)
         scans = self._baseline.scans()
-        if len(scans) < start["scan"] or not died:
+        if len(scans) < start["scan"] or not death.time:
             return outcome({}, ["The snapshot for one call is gone, so what that call changed is unknown and stays."])
-        before: dict[str, str] = {}
-        for scan in scans[: start["scan"]]:
-            before |= scan
-        before = {path: state for path, state in before.items() if state}
-        tree = Tree(self._wall, self._baseline, dict(before))
+        merged = {path: state for scan in scans[: start["scan"]] for path, state in scan.items()}
+        before = {path: state for path, state in merged.items() if state}
+        tree, self._tree = Tree(self._wall, self._baseline, dict(before)), None
         changes = tree.scan()
-        for path in before:
-            if not os.path.lexists(full := f"{self.root}/{path}") or (
-                path not in changes and _displaced(path, changes)
-            ):
-                changes[path] = Change(before[path], None)
+        changes |= recovery.deletions(self.root, before, changes) | self._compare(start["strays"])
+        later = {path for path in changes if recovery.came_later(self.root, path, changes, death)}
+        changes = {path: change for path, change in changes.items() if path not in later}
         tree.mark_arrivals(changes, int(start["time"] * 1e9))
-        changes |= self._compare(start["strays"])
-        later = []
-        for path, change in changes.items():
-            full = f"{self.root}/{path}"
-            if change.after is None:
-                theirs = listings is not None and not _gone_by_then(full, listings)
-            else:
-                info = os.lstat(full)
-                made = change.before is None and kind(change.after) == "d"
-                theirs = (states.born(full, info) if made else info.st_ctime_ns) > died
-            if theirs:
-                later.append(path)
-        self._tree = None
-        return self._keep({path: changes[path] for path in changes.keys() - set(later)}, start, later)
+        recovered = self._keep(changes, start, sorted(later))
+        if death.listings is None and (gone := [path for path, change in changes.items() if change.after is None]):
+            recovered["notes"].append(f"It is not known who deleted {some(gone)}, so undo errs on the side of keeping.")
+        return recovered
 
     def _recover_write(self, start: Json) -> Json:
         *_, target = start["files"]
@@ -170,22 +162,6 @@ class Snapshots:
             if (start["files"][target] or "").count(":") < 3 or at > start["time"] + 1:
                 return outcome({}, later=[target])
         return outcome(changes)
-
-    def _death(self) -> tuple[int, dict[str, list[str]] | None]:
-        """When the harness died, by its supervisors' notes, and what folders held then."""
-        died, listings = 0, None
-        for path in self.folder.glob("*.note"):
-            with path.open("rb") as note:
-                for _ in range(500):  # the supervisor holds its lock until it has finished
-                    with suppress(BlockingIOError):
-                        fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        break
-                    time.sleep(0.01)
-                if (stamp := os.fstat(note.fileno()).st_mtime_ns) > died:
-                    died, listings = stamp, None
-                    with suppress(ValueError):
-                        listings = json.load(note)
-        return died, listings
 
     def beyond_undo(self, targets: list[str], stop: threading.Event) -> list[str]:
         """Of these absolute paths and what is below them, whatever undo could not bring back."""
@@ -222,13 +198,6 @@ class Snapshots:
                     note.unlink()
 
 
-def _displaced(path: str, changes: Changes) -> bool:
-    """Whether a folder above `path` has become something else, such as a link."""
-    return any(kind(changes[str(up)].after) != "d" for up in Path(path).parents if str(up) in changes)
-
-
-def _gone_by_then(path: str, listings: dict[str, list[str]]) -> bool:
-    parent, name = os.path.split(path)
-    if parent in listings:
-        return name not in listings[parent]
-    return bool(name) and _gone_by_then(parent, listings)
+def _namesake(path: str, others: list[str]) -> str:
+    stem = os.path.basename(path).lstrip(".").partition(".")[0]
+    return next((other for other in others if os.path.basename(other).lstrip(".").partition(".")[0] == stem), "")

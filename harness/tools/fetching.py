@@ -113,12 +113,13 @@ def _markdown(html: bytes, charset: str | None, url: str) -> str:
     from markdownify import MarkdownConverter
 
     with warnings.catch_warnings(action="ignore"):
-        page = BeautifulSoup(html, "html.parser", from_encoding=charset)
+        page = BeautifulSoup(html, "lxml", from_encoding=charset)
     for tag in page.select("script, style, noscript, template, svg, iframe, img[src^='data:']"):
         tag.decompose()
-    for link in page.select("a[href]"):
+    for link in page.select("base[href], a[href]"):
         with suppress(ValueError):
-            link["href"] = urljoin(url, str(link["href"]))
+            link["href"] = target = urljoin(url, str(link["href"]))
+            url = target if link.name == "base" else url
     converter = MarkdownConverter(heading_style="atx", escape_underscores=False, escape_asterisks=False)
     try:
         return str(converter.convert_soup(page)).strip()

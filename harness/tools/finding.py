@@ -4,7 +4,6 @@ import os
 import re
 import threading
 from collections.abc import Callable
-from itertools import takewhile
 from typing import Annotated
 
 from harness.errors import ToolError
@@ -44,29 +43,33 @@ def files_in(context: Context, stop: threading.Event, links: bool) -> list[str]:
     return files
 
 
-def _split(pattern: str) -> tuple[str, str]:
-    """The plain folders that a pattern starts with, and the rest. They count as part of `path`."""
-    parts = pattern.split("/")
-    plain = list(takewhile(lambda part: not re.search(r"[*?\[{\\]", part), parts[:-1]))
-    return "".join(part + "/" for part in plain), "/".join(parts[len(plain) :]) or "**"
+def _split(context: Context, path: str, pattern: str) -> tuple[str, str]:
+    """The folders that a pattern starts with, which count as part of `path`, and the rest."""
+    start = ""
+    for part in pattern.split("/")[:-1]:
+        # Brackets are a folder's own name if there is one, as in app/[id]/.
+        if re.search(r"[*?\[{\\]", part) and not os.path.isdir(os.path.join(context.workspace, path, start, part)):
+            break
+        start += part + "/"
+    return start, pattern[len(start) :] or "**"
 
 
 async def _describe(context: Context, args: Json) -> Effect:
-    return context.effect_on("read", os.path.join(args["path"], os.path.expanduser(_split(args["pattern"])[0])))
+    return context.effect_on("read", os.path.join(args["path"], os.path.expanduser(_split(context, **args)[0])))
 
 
 @builtin("read", _describe)
 async def glob(context: Context, pattern: Annotated[str, "Such as **/*.py or src/*.{js,ts}"], path: str = "") -> str:
     """List the files whose paths match a pattern. Ignored files are skipped."""
-    return await stoppable(lambda stop: _glob(context, pattern, stop))
+    return await stoppable(lambda stop: _glob(context, path, pattern, stop))
 
 
-def _glob(context: Context, pattern: str, stop: threading.Event) -> str:
+def _glob(context: Context, path: str, pattern: str, stop: threading.Event) -> str:
     if not os.path.exists(context.target):
         raise context.missing()
     if not os.path.isdir(context.target):
         raise ToolError(f"{context.name(context.target)} is a file. Give a folder as path, or none.", "invalid_args")
-    start, rest = _split(pattern)
+    start, rest = _split(context, path, pattern)
     files = sorted(files_in(context, stop, links=True))
 
     def matching(pattern: str) -> list[str]:

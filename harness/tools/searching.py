@@ -163,6 +163,8 @@ async def _grep(search: _Search, glob: str, around: int) -> str:
 
     files = await abandonable(visible) if in_folder and counts else list(counts)
     if not files:
+        if r"\|" in search.pattern or ("," in glob and "{" not in glob):
+            return "No match. For alternatives, write a|b in a pattern and *.{a,b} in a glob."
         return "No match."
     first, total = [], 0
     for name in files:

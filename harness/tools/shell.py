@@ -19,7 +19,7 @@ from harness.threads import stoppable
 from harness.tools.context import Context, Result
 from harness.tools.output import Output
 from harness.tools.registry import builtin
-from harness.workspace import rebuildable, within
+from harness.workspace import rebuildable, repository_root, within
 
 MAX_COMMAND_BYTES = 100_000  # the kernel takes no longer argument
 MAX_SECONDS = 3600
@@ -29,16 +29,24 @@ _BLOCKED = re.compile(
 _OFFLINE = re.compile(r"(?i)network is unreachable|resolve host|name resolution|(couldn't|failed to) connect")
 
 
-def _effect(context: Context, command: str, stop: threading.Event) -> Effect:
+def _effect(context: Context, command: str, unsandboxed: bool, stop: threading.Event) -> Effect:
     root = context.workspace
     script = Script(command, root, context.policy.wall.home)
     effect = command_effect(script, root)
+    effect.unsandboxed = unsandboxed
     if effect.breach:
         return effect
     targets = commands.deleted(script.commands)
     for each in script.commands:
         subcommand, args, folder = commands.git_call(each)
         flags, paths = commands.split_flags(args)
+        if commands.rewrites_tree(each) and context.runner.confines(unsandboxed) and within(folder, root):
+            top = repository_root(Path(folder))
+            if top and not within(str(top), root):
+                raise ToolError(
+                    f"Not run: `git {subcommand}` can change files anywhere in {top}, and the sandbox would let it "
+                    "change only the workspace's. Call again with unsandboxed=true, and the user will be asked."
+                )
         if subcommand == "clean" and not commands.has_flag(flags, "n", "--dry-run"):
             targets += cleaned(
                 os.path.realpath(folder), flags, [] if commands.has_flag(flags, "e", "--exclude") else paths
@@ -58,12 +66,9 @@ async def _describe(context: Context, args: Json) -> Effect:
         )
     if not 0 < args["timeout"] < float("inf"):
         raise ToolError("timeout is a number of seconds above zero.", "invalid_args")
-    if ">" in command or re.search(r"\b(sed|tee|perl|python3?|awk)\b", command):
-        context.refuse_masks(command)
+    context.refuse_masks(command)
     await context.runner.choose()
-    effect = await stoppable(lambda stop: _effect(context, command, stop))
-    effect.unsandboxed = args["unsandboxed"]
-    return effect
+    return await stoppable(lambda stop: _effect(context, command, args["unsandboxed"], stop))
 
 
 async def _preview(context: Context, args: Json) -> str:

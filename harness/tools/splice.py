@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from difflib import SequenceMatcher
+from collections.abc import Callable
 from itertools import islice
 
+from harness.diffing import shared_lines
 from harness.errors import ToolError
-from harness.text import common_ends, lines, some
+from harness.text import lines, some
 
 _END = re.compile(r"\r\n?|\n")
 
@@ -21,11 +22,7 @@ def with_endings(new: str, old: str, fallback: str = "\n") -> str:
     if len(endings) <= 1:
         return _plain(new).replace("\n", next(iter(endings), fallback))
     before, plain, after = lines(old), lines(_plain(old)), lines(_plain(new))
-    head, tail = common_ends(plain, after)
-    source: dict[int, int] = {i: i for i in range(head)} | {len(after) - i: len(plain) - i for i in range(1, tail + 1)}
-    matcher = SequenceMatcher(None, plain[head : len(plain) - tail], after[head : len(after) - tail])
-    for i, j, size in matcher.get_matching_blocks():
-        source |= {head + j + k: head + i + k for k in range(size)}
+    source = {j: i for i, j in shared_lines(plain, after)}
     rows, at = [], -1
     for number, line in enumerate(after):
         at = source.get(number, min(at + 1, len(before) - 1))
@@ -34,7 +31,7 @@ def with_endings(new: str, old: str, fallback: str = "\n") -> str:
     return "".join(rows)
 
 
-def replace(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
+def replace(text: str, old: str, new: str, everywhere: bool, mask: Callable[[str], str] = str) -> tuple[str, int]:
     """The new text and the number of replacements. Line endings aside, the match is exact."""
     if not old and text:
         raise ToolError(
@@ -50,7 +47,7 @@ def replace(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
     pattern = _pattern(old)
     first = pattern.search(text)
     if not first:
-        raise ToolError(_miss(text, _plain(old)))
+        raise ToolError(_miss(mask(text), _plain(old)))  # masked first, as a clipped secret would slip past
     if not everywhere and text and pattern.search(text, first.start() + 1):
         raise ToolError(
             f"old_string occurs more than once{_where(text, old)}. Add neighbouring lines to make it unique, "

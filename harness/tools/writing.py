@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from harness import text
+from harness import diffing, text
 from harness.errors import ToolError
 from harness.messages import Json
 from harness.session.states import blob_id
@@ -54,9 +54,11 @@ def _revision(context: Context, data: bytes | None, old: Text, new: str, report:
     name, encoded = context.name(context.target), old.encode(new)
     if len(encoded) > MAX_EDIT_BYTES:
         raise ToolError(f"The result would be over {MAX_EDIT_BYTES >> 20} MB, too large for this tool. Use bash.")
-    diff = text.diff(old.text, new, name)
+    diff = diffing.unified(old.text, new, name)
     if data is not None:
-        rows = [row[:200] for row in context.secrets.mask(text.diff(old.text, new, name, context=1)).split("\n")[2:]]
+        rows = [
+            row[:200] for row in context.secrets.mask(diffing.unified(old.text, new, name, context=1)).split("\n")[2:]
+        ]
         more = [f"[{len(rows) - DIFF_LINES} more lines of diff]"] if len(rows) > DIFF_LINES else []
         report = "\n".join([report, *rows[:DIFF_LINES], *more])
     if (problem := _syntax_error(name, new)) and (data is None or not _syntax_error(name, old.text)):
@@ -97,12 +99,7 @@ def _plan_edit(context: Context, path: str, old_string: str, new_string: str, re
         raise ToolError(f"{path} does not exist. Use write to create a file.")
     data, old = _current(context)
     context.refuse_masks(old_string + new_string, old.text)
-    try:
-        new, times = splice.replace(old.text, old_string, new_string, replace_all)
-    except ToolError:
-        # The error quotes clipped lines, and a clipped secret would slip past the mask.
-        splice.replace(context.secrets.mask(old.text), old_string, new_string, replace_all)
-        raise
+    new, times = splice.replace(old.text, old_string, new_string, replace_all, context.secrets.mask)
     return _revision(
         context, data, old, new, f"Edited {context.name(context.target)} ({text.count(times, 'replacement')})."
     )
@@ -117,7 +114,7 @@ def _preview(plan: Callable[..., Revision]) -> Preview:
 
 async def _commit(context: Context, revision: Revision) -> Result:
     if revision.unchanged:
-        return Result(f"{context.name(context.target)} already has this content. Nothing changed.")
+        return Result("Nothing changed: the file has this text already. Line endings are kept; bash can convert them.")
     await context.save(context.target, revision.data)
     return Result(revision.report, diff=revision.diff, seen={context.target: blob_id(revision.data)})
 

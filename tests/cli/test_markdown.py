@@ -25,7 +25,7 @@ def render(pieces):
 
 @given(st.integers(1, 40))
 def test_the_result_does_not_depend_on_the_chunks_and_code_is_exact(size):
-    lines = render(SOURCE[at : at + size] for at in range(0, len(SOURCE), size)).split("\n")
+    lines = render(SOURCE[at : at + size] for at in range(0, len(SOURCE), size)).split("\n")[1:]
     assert lines[:7] == [
         "Title",
         "",
@@ -51,3 +51,8 @@ def test_a_string_stays_highlighted_across_batches():
     highlighter = Highlighter("python")
     rows = [highlighter.rows([line])[0] for line in ('x = """', "if", '"""', "if")]
     assert [str(row.spans[0].style) for row in rows[1::2]] == ["green", "magenta"]
+
+
+def test_globs_and_regexes_in_prose_keep_their_characters():
+    line = r"src/**/*.py and **/*.js, *.md or *.txt, \d+\.\* in C:\Users\_x"
+    assert render([line, " **bold**. *it*"]).strip() == line + " bold. it"

@@ -81,6 +81,11 @@ def test_typing_never_answers_a_question_and_is_not_lost(launch, endpoint, work)
     repl.pump(1)
     repl.send("yes")
     repl.pump(1)
+    for edited in ("y\x7f", "a\x1b[200~nd\x1b[201~\x7f\x7f\x7f"):
+        repl.send(edited[0])
+        repl.pump(0.02)
+        repl.send(edited[1:])
+        repl.pump(0.9)
     assert not (work / "a").exists() and "echo '[/x]' app/[id]/page.tsx \\x1b[2J > a" in repl.lines
     repl.answer(ALLOW, "r")
     repl.send("too noisy\r")
@@ -241,4 +246,25 @@ def test_the_first_run_offers_a_local_server(server, state, work, monkeypatch):
     monkeypatch.setitem(PROVIDERS, "ollama", Provider(server.url))
     monkeypatch.setattr("builtins.input", lambda prompt: "1")
     welcome.welcome(Setup(state, work, Connection(), Settings()))
-    assert read(state) == {"provider": "ollama", "base_url": server.url, "model": "small"}
+    assert read(state) == {"provider": "ollama", "model": "small"}
+
+
+def test_early_enter_sends_and_an_interrupt_returns_waiting_commands_to_the_draft(launch, endpoint, work):
+    endpoint.replies = [[chunk({"content": "half"}), HANG]]
+    repl = launch()
+    repl.send("go\r")
+    repl.see("half")
+    repl.send("!touch mine\r")
+    repl.see("waits for the end")
+    repl.pump(0.8)
+    repl.send("\x03")
+    repl.answer(DIALOG, "d")
+    repl.until(lambda: repl.draft == "  !touch mine" and "Discarded" in repl.text)
+    assert not (work / "mine").exists()
+
+
+def test_a_key_for_another_provider_does_not_replace_the_saved_one(state, work, monkeypatch):
+    put(state, {"config.toml": 'api_key = "deepseek-key"'})
+    monkeypatch.setattr(welcome, "getpass", lambda prompt: "groq-key")
+    to = welcome.welcome(Setup(state, work, Connection(base_url=PROVIDERS["groq"].base_url), Settings()))
+    assert to.api_key == "groq-key" and read(state) == {"api_key": "deepseek-key"}

@@ -105,7 +105,8 @@ TASKS = [
         "The tests fail. Find the cause and fix it without changing the tests.",
         {
             "pages.py": "def page_count(items, size):\n    return items // size\n",
-            "listing.py": "from pages import page_count\n\n\ndef footer(items):\n    return f'{page_count(items, 10)} pages'\n",
+            "listing.py": "from pages import page_count\n\n\n"
+            "def footer(items):\n    return f'{page_count(items, 10)} pages'\n",
             "test_listing.py": unit_test(
                 "from listing import footer", "footer(20), '2 pages'", "footer(21), '3 pages'"
             ),
@@ -116,10 +117,12 @@ TASKS = [
     ),
     Task(
         "add-a-feature",
-        "Give Stock in stock.py a method remove(name, count). It raises ValueError, and changes nothing, "
+        "Give Stock in stock.py a method remove(name, count). "
+        "It raises ValueError, and changes nothing, "
         "if there are too few.",
         {
-            "stock.py": "class Stock:\n    def __init__(self):\n        self.items = {}\n\n    def add(self, name, count):\n"
+            "stock.py": "class Stock:\n    def __init__(self):\n        self.items = {}\n\n"
+            "    def add(self, name, count):\n"
             "        self.items[name] = self.items.get(name, 0) + count\n"
         },
         "import unittest\nfrom stock import Stock\ns = Stock()\ns.add('a', 5)\ns.remove('a', 2)\n"

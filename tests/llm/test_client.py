@@ -22,9 +22,9 @@ def keep_alives():
     [
         Refusal(429, "slow down"), Refusal(503, "loading"), WRITE[:2], [*WRITE[:2], DROP], [*WRITE[:2], HANG],
         [b'{"error": {"message": "busy"}}'], [*WRITE[:2], b'data: {"error": {"message": "upstream died"}}\n\n', DONE],
-        keep_alives,
+        keep_alives, [*WRITE[:2], b'event: error\ndata: {"message": "boom"}\n\n', DONE],
     ],
-    ids=["429", "503", "cut", "dropped", "stalled", "JSON error", "error in the stream", "keep-alives"],
+    ids=["429", "503", "cut", "dropped", "stalled", "JSON error", "error in the stream", "keep-alives", "error event"],
 )  # fmt: skip
 async def test_a_passing_failure_is_retried_and_its_call_never_runs(failure, make, client, server, work):
     client.first_token_timeout = client.stall_timeout = 1
@@ -179,3 +179,10 @@ async def test_the_context_size_comes_from_the_server(pages, make, client, serve
 async def test_a_silently_cut_prompt_is_reported(make, client, server):
     server.replies = [sse("a", usage={"prompt_tokens": 2048, "completion_tokens": 1})]
     assert "cutting the prompt" in of_type(await events_of(make(client), "word " * 8000), "notice")[0]["message"]
+
+
+async def test_with_no_model_named_a_loading_server_is_asked_again(make, server):
+    server.replies = [Refusal(503, "Loading model", Retry_After=0), "ok"]
+    async for _ in make(OpenAIClient(None, "", server.url)).run("go"):
+        server.pages = {"/v1/models": {"data": [{"id": "only"}]}}
+    assert server.requests[-1]["model"] == "only"

@@ -64,3 +64,12 @@ async def test_repeating_a_call_earns_a_warning_then_ends_the_turn(make):
     events = await events_of(make([read("a")] * 9))
     assert ["same call" in result["output"] for result in of_type(events, "tool_result")] == [False] * 2 + [True] * 3
     assert events[-1]["status"] == "budget"
+
+
+async def test_a_resumed_turn_keeps_its_check_and_scope_and_counts_its_usage(make):
+    async with make([read("."), "hi"], max_steps=1, check="false", scope=["src"]) as first:
+        await events_of(first)
+    second = make([write("outside"), *["done"] * 4], resume=first.session)
+    await second.aclose()
+    summary = (await events_of(second, None))[-1]
+    assert (summary["status"], summary["files_changed"]) == ("check_failed", []) and summary["usage"]["input"] > 0

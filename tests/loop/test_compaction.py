@@ -75,3 +75,8 @@ async def test_tool_output_fits_a_small_window(use, work):
     put(work, {"big": "some words\n" * 9000})
     results = await use(read("big"), bash("cat big"), ("grep", {"pattern": "words"}), context_window=4000)
     assert all(len(result["output"]) < 1700 for result in results)
+
+
+async def test_one_step_with_endless_reasoning_does_not_end_the_turn(make, client, server):
+    server.window, server.replies = 16_000, [sse(calls=[read(".")], reasoning="hm " * 25_000), "done"]
+    assert (await events_of(make(client, context_window=16_000)))[-1]["status"] == "done"

@@ -15,6 +15,19 @@ from tests.support.helpers import SHARED, needs_shared, put
 
 DENIED = r"""
 rm -rfv x
+cd src && cd - && cat raw/a.csv
+pushd src; popd; cat raw/a.csv
+cd src | true; cat raw/a.csv
+$SUDO rm -rf x
+${SUDO:-sudo} true
+cat "${HOME:-/root}/.aws/credentials"
+time { rm -rf x; }
+echo "$(<.env)"
+git checkout HEAD -- raw
+find . -name .git | xargs rm -r
+git submodule foreach git push -f
+conda run -n a rm -rf x
+cp -r ~/.ssh backup
 rm -r --force x
 rm --rec --for x
 r\m -rf x
@@ -88,6 +101,8 @@ sed -i s/no/yes/ plans/a.md
 echo x >> plans/a.md
 """.strip().split("\n")
 DENIED += [
+    "cat <<EOF | bash\nrm -rf x\nEOF",
+    "bash -s -- a <<EOF\nrm -rf x\nEOF",
     "bash <<'EOF'\nrm -rf x\nEOF",
     "cat <<EOF\n$(sudo true)\nEOF",
     "cat <<EOF\n`sudo true`\nEOF",
@@ -97,9 +112,17 @@ DENIED += [
     "su\\\ndo true",
     'bash -c "true\nrm -rf x"',
 ]
-PASSED = (
-    r"""
+PASSED = r"""
 rm -r x && ls -f
+git commit -qm ".env.local is now ignored"
+git log --format=raw
+python cli.py --format raw
+rg --type py agents
+sed -i '' '/etc/d' f
+docker exec web ls /etc/nginx
+kubectl get agents
+cat plans/a.md 2>/dev/null
+rm -f ""
 grep -rf patterns src
 command -v sudo
 man shutdown
@@ -127,8 +150,7 @@ diff <(ls) a
 python -c "print('rm -rf x')"
 timeout 5 grep raw a.py
 """.strip().split("\n")
-    + ["cat <<'EOF'\n$(sudo true) `sudo true`\nEOF"]
-)
+PASSED += ["cat <<'EOF'\n$(sudo true) `sudo true`\nEOF"]
 
 
 @pytest.fixture
@@ -227,7 +249,9 @@ def test_always_is_judged_part_by_part(judge):
     ):
         assert verdict(sneaky, "export M=1 && make lint") == "ask", sneaky
     assert verdict("python -c 'two'", "python -c 'one'") == verdict("find . -exec touch x ;", "find .") == "ask"
-    assert judge("$TOOL run", mode=Mode.YN).grants == ()
+    assert verdict("find . -delete", "find .") == verdict("rm a b", "rm a") == "ask" != verdict("rm a", "rm a")
+    for open_ended in ("$TOOL run", "python3 <<E\nprint(1)\nE", "ls | xargs rm"):
+        assert judge(open_ended, mode=Mode.YN).grants == ()
 
 
 def test_a_deny_rule_beats_everything_else(judge):

@@ -10,7 +10,7 @@ import pytest
 
 from harness.sandbox import choose, seatbelt
 from harness.sandbox.profile import Profile
-from tests.support.helpers import bash, commit_all, events_of, git, of_type, put
+from tests.support.helpers import bash, commit_all, events_of, git, of_type, put, running
 
 LOOPBACK = """
 import asyncio
@@ -41,7 +41,8 @@ def run(backend, use, work):
 
 async def test_writes(run, home, work):
     put(home, {"kept": "x", "extra/a": ""})
-    allowed = 'mkdir -p a/b; touch a/b/c; mv a/b/c .; t=$(mktemp); echo > "$t"; rm "$t"; touch ~/.cache/x ~/extra/x >/dev/null'
+    allowed = 'mkdir -p a/b; touch a/b/c; mv a/b/c .; t=$(mktemp); echo > "$t"; rm "$t"'
+    allowed += "; touch ~/.cache/x ~/extra/x >/dev/null"
     blocked = [
         "echo y > ~/kept",
         "rm ~/kept",
@@ -152,3 +153,26 @@ def test_the_seatbelt_profile_denies_last_and_takes_paths_as_parameters():
     rules = argv[2].split("\n")
     assert argv[3:] == ['-DP0=/w")', "-DP1=/w/raw", "-DP2=/h/.aws", "--", "true"] and "/w" not in argv[2]
     assert [rule.split()[0] for rule in rules if "param" in rule] == ["(allow", "(deny", "(deny"]
+
+
+async def test_files_that_the_user_replaces_keep_their_rules_and_jobs_live_on(backend, make, home, work, marker):
+    put(home, {".git-credentials": "PRIVATE"})
+    put(work, {"s": "git config user.name; cat ~/.git-credentials"})
+    agent = make([bash(f"sleep {marker} &"), "ok", bash("sh s"), "ok"], sandbox=backend)
+    await events_of(agent)
+    git(work, "config", "--global", "user.name", "Renamed")
+    put(home, {"new": "PRIVATE"})
+    (home / "new").replace(home / ".git-credentials")
+    (result,) = of_type(await events_of(agent), "tool_result")
+    assert "Renamed" in result["output"] and "PRIVATE" not in result["output"] and running(marker)
+    await agent.aclose()
+    assert not running(marker)
+
+
+async def test_a_checkout_that_could_only_half_apply_is_not_run(backend, use, work):
+    put(work, {"pkg/a": ""})
+    commit_all(work)
+    new, old = await use(
+        bash("git checkout -b new"), bash("git checkout main"), sandbox=backend, workspace=work / "pkg"
+    )
+    assert new["success"] and old["output"].startswith("Not run")

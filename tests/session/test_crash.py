@@ -73,7 +73,7 @@ async def test_a_kill_at_a_seeded_point_loses_nothing(seed, work, state, sandbox
 
 @pytest.fixture
 def crashed(work, sandbox, marker):
-    put(work, {"a": "old", "b": "old", "c": "old", "d": "old"})
+    put(work, {"a": "old", "b": "old", "c": "old", "d": "old", "src/x": "old"})
     with start(
         [[bash(f"echo agent | tee a > made; rm b; touch ready; sleep {marker}"), write("never")]], sandbox
     ) as child:
@@ -86,8 +86,8 @@ def crashed(work, sandbox, marker):
 def test_what_changed_after_the_crash_is_the_users(crashed, work):
     put(work, {"c": "mine", "e": "mine"})
     (work / "d").unlink()
-    assert "Restored: a, b, made, ready" in cli("undo").stdout
-    assert {path.name: path.read_text() for path in work.iterdir()} == {
+    assert "Restored: a, b, made, ready\n" in cli("undo").stdout and not (work / "made").exists()
+    assert {path.name: path.read_text() for path in work.glob("?")} == {
         "a": "old",
         "b": "old",
         "c": "mine",
@@ -117,3 +117,15 @@ async def test_a_killed_undo_can_be_run_again(work, make):
     assert picture(work) == before
     cli("redo")
     assert picture(work) == after
+
+
+@pytest.mark.parametrize("noted", [True, False], ids=["with the supervisor's note", "after a power cut"])
+def test_a_folder_that_the_user_renamed_after_the_crash_stays(noted, crashed, work, state):
+    for note in [] if noted else state.glob("store/*/*.note"):
+        died = note.stat().st_mtime_ns
+        note.write_text("")
+        os.utime(note, ns=(died, died))
+    (work / "src").rename(work / "lib")
+    done = cli("undo")
+    assert (work / "lib/x").read_text() == (work / "a").read_text() == "old"
+    assert (work / "src").exists() == ("not known who deleted" in done.stdout) == (not noted)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import UndoError, tool
+from harness import SessionError, UndoError, tool
 from harness.session import catalog, states, tree
 from harness.session.store import Store
 from tests.support.helpers import bash, commit_all, edit, events_of, git, of_type, picture, put, read, write
@@ -103,12 +103,19 @@ async def test_what_was_not_covered_is_never_deleted_as_new(command, project, ma
 
 async def test_deleting_what_undo_cannot_restore_asks_even_in_auto(project, use):
     put(project, {"node_modules/m/a": "", "d/e/__pycache__/a.pyc": ""})
-    asking = ["rm -r data", "rm data/set", "cd data && rm *", "find data -delete", "ls data/* | xargs rm"]
+    asking = [
+        "rm -r data",
+        "rm data/set",
+        "cd data && rm *",
+        "find data -delete",
+        "find . -name set -delete",
+        "ls data/* | xargs rm",
+    ]
     asking += ["git clean -fdx"] * (project / ".git").exists()
     assert {each["error"] for each in await use(*map(bash, asking))} == {"denied"}
     free = [
         "rm local.db missing || true",
-        "find . -name '*.pyc' -delete",
+        "find . -name '*.pyc' -o -name '*.orig' -delete",
         "rm -r node_modules d/e",
         't=$(mktemp -d); rm -r "$t"',
     ]
@@ -183,3 +190,26 @@ async def test_pruning_takes_the_oldest_closed_sessions_first(make, state):
         await agent.aclose()
     catalog.prune(state, limit=2 * (state / "store" / agents[0].session / "kept.db").stat().st_size)
     assert {path.name for path in (state / "store").iterdir()} == {agents[0].session, agents[2].session}
+
+
+async def test_the_last_copy_of_something_is_never_deleted(work, make):
+    put(work, {"big.csv": bytes(21 << 20), "u.py": "code"})
+    agent = make([bash("gzip -1 big.csv; mv u.py v.py; touch other"), "done"])
+    await events_of(agent)
+    put(work, {"u.py": "a shim"})
+    result = await agent.undo()
+    assert (result.restored, result.conflicts) == (["other"], ["u.py", "v.py"])
+    assert sorted(os.listdir(work)) == ["big.csv.gz", "u.py", "v.py"] and "big.csv.gz" in result.not_restored
+
+
+async def test_changes_that_could_not_be_recorded_are_told_from_the_users_later_ones(work, make, monkeypatch):
+    def full(*args):
+        raise SessionError("the disk is full")
+
+    agent = make([bash("echo x > made"), "done"])
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "get", full)
+        assert (await events_of(agent))[-1]["status"] == "error"
+    time.sleep(0.03)
+    put(work, {"mine": "x"})
+    assert (await agent.undo()).restored == ["made"] and os.listdir(work) == ["mine"]

@@ -26,11 +26,13 @@ def main():
         for style, cells in groupby((terminal.screen.buffer[y][column] for column in range(COLUMNS)), look):
             text = "".join(cell.data for cell in cells)
             if text.strip():
-                place = f'x="{MARGIN + x * CELL:.1f}" y="{MARGIN + (y + 0.8) * LINE:.0f}"'
-                rows.append(f"<text {place} {style}>{escape(text.rstrip()).replace(' ', '&#160;')}</text>")
+                start = x + len(text) - len(text.lstrip())
+                place = f'x="{MARGIN + start * CELL:.1f}" y="{MARGIN + (y + 0.8) * LINE:.0f}"'
+                rows.append(f"<text {place} {style}>{escape(text.strip()).replace(' ', '&#160;')}</text>")
             x += len(text)
     size = f'width="{COLUMNS * CELL + 2 * MARGIN:.0f}" height="{height * LINE + 2 * MARGIN}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="DejaVu Sans Mono, Menlo, monospace" font-size="14">'
+    font = 'font-family="DejaVu Sans Mono, Menlo, monospace" font-size="14"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>'
     (ROOT / "docs/demo.svg").write_text("\n".join([head, f'<rect {size} rx="8" fill="#161b22"/>', *rows, "</svg>\n"]))
 
 

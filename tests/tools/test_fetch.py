@@ -13,6 +13,7 @@ from harness.tools import fetching
 from tests.support.helpers import events_of
 
 HTML = "<style>p{}</style><script>evil()</script><h1>Café</h1><a href='/next'>on</a><pre><code>a_b = 1</code></pre>"
+HTML += "<ul><li>one<li>two</ul>"
 PAGES = {
     "/html": ({"Content-Type": "text/html; charset=latin-1"}, HTML.encode("latin-1")),
     "/json": ({"Content-Type": "application/json"}, b'{"a": 1}'),
@@ -73,7 +74,9 @@ def names(monkeypatch):
 
 
 async def test_content_types(fetch, site):
-    assert await fetch(f"{site.url}/to?/html") == f"# Café\n\n[on]({site.url}/next)\n\n```\na_b = 1\n```"
+    assert (
+        await fetch(f"{site.url}/to?/html") == f"# Café\n\n[on]({site.url}/next)\n\n```\na_b = 1\n```\n\n* one\n* two"
+    )
     assert await fetch(f"{site.url}/json") == '{"a": 1}'
     assert (await fetch(f"{site.url}/png")).startswith("Binary (image/png), 5 bytes")
     offset = int(re.search(r"offset=(\d+)", await fetch(f"{site.url}/long"))[1])

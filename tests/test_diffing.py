@@ -1,0 +1,22 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.diffing import unified
+
+texts = st.lists(st.sampled_from("abcdefgh"), max_size=12).map(lambda names: "".join(f"{name}\n" for name in names))
+
+
+@given(texts, texts)
+def test_a_diff_holds_both_sides(before, after):
+    rows = unified(before, after, "f", context=99).split("\n")[3:]
+    sides = ["".join(row[1:] + "\n" for row in rows if row[0] in signs) for signs in (" -", " +")]
+    assert sides == ([before, after] if before != after else ["", ""])
+
+
+def test_changes_far_apart_in_a_long_file_stay_small():
+    middle = "".join(f"line {number}\n" for number in range(20_000))
+    diff = unified(f"a\n{middle}a", f"b\nnew\n{middle}b", "f", context=0)
+    assert [row for row in diff.split("\n") if row[0] != "\\"][2:] == [
+        *("@@ -1,1 +1,2 @@", "-a", "+b", "+new"),
+        *("@@ -20002,1 +20003,1 @@", "-a", "+b"),
+    ]
