@@ -28,6 +28,12 @@ def key(value: Any) -> str:
     return text(value)
 
 
+def temperature(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value <= 2:
+        raise ValueError("a number from 0 to 2")
+    return float(value)
+
+
 def prices(value: Any) -> tuple[float, ...]:
     valid = isinstance(value, list | tuple) and all(type(n) in (int, float) and n >= 0 for n in value)
     if not valid or len(value) != 3:
@@ -44,6 +50,7 @@ class Connection(Options):
     api_key: str | None = option(None, key)
     model: str = option("", text)
     effort: str | None = option(None, text)
+    temperature: float | None = option(None, temperature)
     price: tuple[float, float, float] | None = option(None, prices)
     max_output_tokens: int | None = option(None, whole_number)
 
@@ -94,7 +101,11 @@ def load(state: Path, flags: Mapping[str, Any], environ: Mapping[str, str]) -> t
     base_url = next(filter(None, reversed(named)), Connection.base_url)
     if not same_endpoint(base_url, named[0] or Connection.base_url):
         # These describe the saved endpoint, so they do not follow the user to another.
-        bound = ("provider", "model", "price", "context_window", "effort") if named[0] or "api_key" in saved else ()
+        bound = (
+            ("provider", "model", "price", "context_window", "effort", "temperature")
+            if named[0] or "api_key" in saved
+            else ()
+        )
         for name in ("api_key", *bound):
             saved.pop(name, None)
     if (layers[1] | layers[2]).get("model", saved.get("model")) != saved.get("model") and "model" in saved:

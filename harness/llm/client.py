@@ -28,7 +28,7 @@ WINDOW_FIELDS = ("context_window", "context_length", "max_model_len", "max_conte
 
 
 class OpenAIClient(Client):
-    """Any chat-completions server. `options` are `effort`, `price` and `max_output_tokens`."""
+    """Any chat-completions server. `options` are `effort`, `temperature`, `price` and `max_output_tokens`."""
 
     attempts = 6
     backoff = 0.5
@@ -114,7 +114,7 @@ class OpenAIClient(Client):
             if self._dialect.model != (model := self.model or DEFAULT_MODEL):
                 self._dialect = replace(self._dialect, model=model)
             dialect = self._dialect
-            body = dialect.body(request, self._settings.effort, self._settings.max_output_tokens)
+            body = dialect.body(request, self._settings)
             try:
                 reply = await stream(link, body, emit, self.first_token_timeout, self.stall_timeout)
                 self.model = self.model or model
@@ -185,7 +185,7 @@ class DeepSeekClient(OpenAIClient):
 
 def connect(to: Connection) -> OpenAIClient:
     deepseek = to.provider == "deepseek" or provider_at(to.base_url) == PROVIDERS["deepseek"]
-    options = {"effort": to.effort, "price": to.price, "max_output_tokens": to.max_output_tokens}
+    options = {name: getattr(to, name) for name in ("effort", "temperature", "price", "max_output_tokens")}
     return (DeepSeekClient if deepseek else OpenAIClient)(to.api_key, to.model, to.base_url, **options)
 
 

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import dataclass, replace
 
+from harness.config import Connection
 from harness.llm.base import Request
 from harness.llm.faults import Rejection
 from harness.messages import Entry, Json
@@ -26,13 +27,16 @@ class Dialect:
     dropped: frozenset[str] = frozenset()
     limit_field: str = "max_tokens"
 
-    def body(self, request: Request, effort: str | None, limit: int | None) -> bytes:
+    def body(self, request: Request, to: Connection) -> bytes:
         """Messages go last and keep their bytes, so each request extends the one before."""
         fields: Json = {
             "model": self.model, "stream": True, "stream_options": {"include_usage": True},
-            "reasoning_effort": effort, self.limit_field: limit, "tools": request.tools,
+            "reasoning_effort": to.effort, "temperature": to.temperature, self.limit_field: to.max_output_tokens,
+            "tools": request.tools or None,
         }  # fmt: skip
-        head = _encode({name: value for name, value in fields.items() if value and name not in self.dropped})
+        head = _encode(
+            {name: value for name, value in fields.items() if value is not None and name not in self.dropped}
+        )
         messages, role = [], ""
         for entry in request.entries:
             if role == "tool" and entry.message["role"] == "user":

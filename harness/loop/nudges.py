@@ -22,7 +22,7 @@ CUT = Nudge(
 EMPTY = Nudge("The model sent an empty reply.", "Your reply was empty. Call a tool, or give your answer.", tries=2)
 AS_TEXT = Nudge(
     "The model wrote a tool call as text, which is never run.",
-    "You wrote a tool call as text, so nothing ran. Make a real tool call, with valid JSON arguments.",
+    "You wrote a tool call as text, so nothing ran. Reply only with a real tool call: no code block, no explanation.",
 )
 FILTERED = Nudge("The provider's content filter stopped the reply.", "", tries=0)
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)

@@ -122,12 +122,12 @@ async def test_rejected_fields_are_dropped_or_swapped_once(make, server):
         "a",
         "b",
     ]
-    agent = make(OpenAIClient(None, "m", server.url, max_output_tokens=9, effort="low"))
+    agent = make(OpenAIClient(None, "m", server.url, max_output_tokens=9, effort="low", temperature=0))
     await events_of(agent)
     await events_of(agent)
     last = server.requests[-1]
     assert len(server.requests) == 4 and not {"stream_options", "max_tokens"} & last.keys()
-    assert (last["max_completion_tokens"], last["reasoning_effort"]) == (9, "low")
+    assert (last["max_completion_tokens"], last["reasoning_effort"], last["temperature"]) == (9, "low", 0)
 
 
 async def test_cost_is_shown_only_where_the_price_is_known(make, client, server):
