@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import groupby
 from typing import TextIO
 
 from rich.color import ColorSystem
@@ -44,9 +45,11 @@ class Screen:
         if not (self._styles and text.spans):
             return text.plain
         pieces = []
-        for piece, style, _ in text.render(self.console):
-            if style and not self._colours:
-                style = style.without_color
+        for style, run in groupby(text.render(self.console), lambda segment: segment.style):
+            piece, style = (
+                "".join(each.text for each in run),
+                style if self._colours or not style else style.without_color,
+            )
             pieces.append(style.render(piece, color_system=ColorSystem.STANDARD) if style else piece)
         return "".join(pieces)
 

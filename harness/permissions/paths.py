@@ -51,6 +51,11 @@ class PathWall:
         _, ssh, entry = lower.partition(self.home.lower() + "/.ssh/")
         return "is an SSH private key" if ssh and entry and not ssh_public(entry.partition("/")[0]) else ""
 
+    def forbids_below(self, folder: str) -> bool:
+        """Whether anything in this folder, given with its final slash, can be forbidden."""
+        lower = folder.lower()
+        return "/.ssh/" in lower or any(closed.startswith(lower) for closed in self._prefixes)
+
     def protects(self, path: str) -> bool:
         exempt = tuple(pattern[1:] for pattern in self.protected if pattern.startswith("!"))
         return self._listed(path, self.protected) and not self._listed(path, exempt)

@@ -45,14 +45,16 @@ class Snapshots:
 
     def _scan(self, stop: threading.Event | None = None) -> Changes:
         tree, self._tree = self._tree, None  # a scan that fails leaves no half-made picture
-        if tree is None or not self._baseline.path.exists():
+        if fresh := tree is None or not self._baseline.path.exists():
             self._baseline.delete()
             self._baseline.add_scan({})
             tree = Tree(self._wall, self._baseline)
+        assert tree
         changes = tree.scan(stop)
         self._tree = tree
-        self.version += bool(changes)
-        self.env_files.update(f"{self.root}/{p}" for p in changes if ".env" in p and is_env_file(os.path.basename(p)))
+        self.version += fresh or bool(changes)
+        candidates = (path for path in (tree.states if fresh else changes) if ".env" in path)
+        self.env_files.update(f"{self.root}/{path}" for path in candidates if is_env_file(os.path.basename(path)))
         return changes
 
     def _head(self) -> str:

@@ -45,38 +45,35 @@ def same(one: State, other: State) -> bool:
 
 
 def blob_id(data: bytes) -> str:
-    digest = hashlib.sha1(b"blob %d\0" % len(data), usedforsecurity=False)
-    digest.update(data)
-    return digest.hexdigest()
-
-
-def of_file(info: os.stat_result, data: bytes) -> str:
-    linked = f":{info.st_ino}" if info.st_nlink > 1 else ""
-    return f"f:{info.st_mode & 0o7777:o}:{blob_id(data)}{linked}"
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 def uncovered(why: str, info: os.stat_result) -> str:
     return f"x:{why}:{info.st_mode:o}-{info.st_size}-{info.st_mtime_ns}"
 
 
-def describe(path: str, info: os.stat_result) -> tuple[str, bytes | None]:
-    """The state of what `info` was taken from, with its content if it is a covered file."""
+def describe(path: str, info: os.stat_result, folder: int | None = None) -> tuple[str, bytes | None]:
+    """The state of what `info` was taken from, with its content if it is a covered file.
+
+    A relative `path` starts at the open `folder`.
+    """
     try:
         if stat.S_ISREG(info.st_mode):
             if info.st_size > MAX_FILE_BYTES:
                 return uncovered(f"over {MAX_FILE_BYTES >> 20} MB", info), None
-            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
             try:
                 data = os.read(descriptor, info.st_size + 1)
                 while len(data) < info.st_size and (more := os.read(descriptor, info.st_size)):
                     data += more
             finally:
                 os.close(descriptor)
-            return of_file(info, data), data
+            linked = f":{info.st_ino}" if info.st_nlink > 1 else ""
+            return f"f:{info.st_mode & 0o7777:o}:{blob_id(data)}{linked}", data
         if stat.S_ISDIR(info.st_mode):
             return f"d:{info.st_mode & 0o7777:o}", None
         if stat.S_ISLNK(info.st_mode):
-            return f"l:{os.readlink(path)}", None
+            return f"l:{os.readlink(path, dir_fd=folder)}", None
     except OSError:
         return uncovered("unreadable", info), None
     return "x:not a regular file", None

@@ -91,9 +91,10 @@ def _git(root: str, *args: str, stdin: bytes = b"") -> bytes:
 def indexed(root: str) -> tuple[set[str], set[str]]:
     """The blob ids in the repository's index, and the folders that hold tracked files."""
     rows = os.fsdecode(_git(root, "ls-files", "--stage", "-z")).split("\0")[:-1]
-    folders = {row.partition("\t")[2].rpartition("/")[0] for row in rows}
-    parents = {str(parent) for folder in folders for parent in Path(folder).parents}
-    return {row[7:47] for row in rows} - {blob_id(b"")}, folders | parents
+    folders = parents = {row[row.index("\t") + 1 :].rpartition("/")[0] for row in rows}
+    while parents := {folder.rpartition("/")[0] for folder in parents} - folders:
+        folders = folders | parents
+    return {row[7:47] for row in rows} - {blob_id(b"")}, folders
 
 
 def borrowed(root: str, ids: list[str]) -> Iterator[tuple[str, bytes]]:

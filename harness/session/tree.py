@@ -1,6 +1,7 @@
 """A running picture of the workspace. The first scan reads every file; later ones only `lstat`."""
 
 import os
+import stat
 import threading
 import time
 from collections.abc import Callable
@@ -46,7 +47,7 @@ class Tree:
 
     def __init__(self, wall: PathWall, store: Store, earlier: dict[str, str] | None = None) -> None:
         self.states: dict[str, str] = earlier or {}
-        self.limited = False
+        self.limited, self._first = False, earlier is None
         self._wall, self._root, self._store = wall, wall.workspace, store
         self._top = _Folder(copied=True)
         in_repository = repository_root(Path(self._root))
@@ -54,27 +55,33 @@ class Tree:
         self._copied = 0
         self._batch: list[tuple[str, bytes]] = []
         self._batch_bytes = 0
-        self._changes: Changes = {}
+        self._before: dict[str, State] = {}  # for the paths that this scan has changed
         self._inodes: set[int] = set()  # of the covered files that were there before this scan
         self._new_inodes: list[int] = []
         self._began = 0
 
     def scan(self, stop: threading.Event | None = None) -> Changes:
-        """What changed since the last scan. A tree that was stopped cannot be used again."""
+        """What changed since the last scan; nothing, if there was none. A stopped tree cannot be used again."""
         since, self._began = self._began, time.time_ns()
-        self._deadline = time.monotonic() + MAX_SECONDS
+        self._deadline, self._stop = time.monotonic() + MAX_SECONDS, stop or threading.Event()
         self._ignore = Ignore.around(self._root, self._root)
-        self._changes = {}
+        self._before, first, self._first = {}, self._first, False
         queue = [("", self._top)]
         for prefix, folder in queue:
-            if stop and stop.is_set():
-                raise Stopped
-            self._scan_folder(prefix, folder, stop)
+            try:
+                descriptor = os.open(f"{self._root}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
+            except OSError:
+                continue  # unreadable for now, which is not the same as empty
+            try:
+                self._scan_folder(prefix, folder, descriptor)
+            finally:
+                os.close(descriptor)
             queue += [(f"{prefix}{name}/", inner) for name, inner in folder.inner.items()]
         self._flush()
-        changes = {path: change for path, change in self._changes.items() if not same(*change)}
-        if self._changes:
-            self._store.add_scan({path: change.after for path, change in self._changes.items()})
+        if self._before:
+            self._store.add_scan(self.states if first else {path: self.states.get(path) for path in self._before})
+        moves = () if first else ((path, Change(old, self.states.get(path))) for path, old in self._before.items())
+        changes = {path: change for path, change in moves if not same(*change)}
         if since:
             self.mark_arrivals(changes, since)
         self._inodes.update(self._new_inodes)
@@ -93,20 +100,15 @@ class Tree:
                 if info.st_ino not in self._inodes and states.born(full, info) < since - _grain(info.st_ctime_ns):
                     changes[path] = Change("x:moved in from an uncovered place", after)
 
-    def _scan_folder(self, prefix: str, folder: _Folder, stop: threading.Event | None) -> None:
-        try:
-            descriptor = os.open(f"{self._root}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
-        except OSError:
-            return  # unreadable for now, which is not the same as empty
-        try:
-            stamp = _signature(os.fstat(descriptor))
-            names = folder.names if stamp == folder.stamp else sorted(os.listdir(descriptor))
-            if len(names) > len(folder.names) + MAX_ENTRIES:
-                self.limited = True
-                return
-            infos = _lstat_all(names, descriptor)
-        finally:
-            os.close(descriptor)
+    def _scan_folder(self, prefix: str, folder: _Folder, descriptor: int) -> None:
+        if self._stop.is_set():
+            raise Stopped
+        stamp = _signature(os.fstat(descriptor))
+        names = folder.names if stamp == folder.stamp else sorted(os.listdir(descriptor))
+        if len(names) > len(folder.names) + MAX_ENTRIES:
+            self.limited = True
+            return
+        infos = _lstat_all(names, descriptor)
         folder.stamp = self._trusted(stamp)
         signatures: list[Signature | None] = [info and _signature(info) for info in infos]
         if signatures == folder.signatures and names == folder.names:
@@ -114,38 +116,32 @@ class Tree:
         known = dict(zip(folder.names, folder.signatures, strict=True))
         for name in known.keys() - set(names):
             self._forget(prefix, folder, name)
-        for at, (name, info) in enumerate(zip(names, infos, strict=True)):
-            if info and known.get(name) != signatures[at]:
-                if stop and stop.is_set():
-                    raise Stopped
-                self._update(prefix, folder, name, info)
-                signatures[at] = self._trusted(_signature(info))
+        wary = self._wall.forbids_below(f"{self._root}/{prefix}")
+        for at, (name, info, signature) in enumerate(zip(names, infos, signatures, strict=True)):
+            if not (info and signature) or known.get(name) == signature:
+                continue
+            signatures[at], path = self._trusted(signature), prefix + name
+            if name == ".git" or (wary and self._wall.forbidden(f"{self._root}/{path}")):
+                continue
+            if stat.S_ISDIR(info.st_mode):
+                self._set(path, self._folder(path, folder, name, info))
+                continue
+            if name in folder.inner:
+                self._forget(prefix, folder, name)
+            self._set(
+                path, self._file(name, info, descriptor) if folder.copied else states.uncovered("protected", info)
+            )
         folder.names, folder.signatures = names, signatures
 
     def _trusted(self, signature: Signature) -> Signature | None:
         """None if a second change could fall in the same tick of the file system's clock."""
         return signature if signature[0] < self._began - _grain(signature[0]) else None
 
-    def _update(self, prefix: str, folder: _Folder, name: str, info: os.stat_result) -> None:
-        path = prefix + name
-        full, old = f"{self._root}/{path}", self.states.get(path)
-        is_folder = info.st_mode & 0o170000 == 0o040000
-        if name == ".git" or self._wall.forbidden(full):
-            return
-        if is_folder:
-            if name in folder.inner or (old or "").startswith("x:folder"):
-                state = states.describe(full, info)[0] if name in folder.inner else old
-            else:
-                state = self._enter(path, folder, name, info, known=kind(old) == "d")
-        else:
-            if name in folder.inner:
-                self._forget(prefix, folder, name)
-            state = self._file(full, info) if folder.copied else states.uncovered("protected", info)
-        self._set(path, state)
-
-    def _enter(self, path: str, parent: _Folder, name: str, info: os.stat_result, known: bool) -> str:
-        full = f"{self._root}/{path}"
-        needed = path in self._tracked or path == PLANS
+    def _folder(self, path: str, parent: _Folder, name: str, info: os.stat_result) -> str:
+        full, old = f"{self._root}/{path}", self.states.get(path, "")
+        if name in parent.inner or old.startswith("x:folder"):
+            return states.describe(full, info)[0] if name in parent.inner else old
+        known, needed = kind(old) == "d", path in self._tracked or path == PLANS
         ignored = not needed and (name in SKIPPED or self._ignore.matches(full, True) or is_venv(full))
         watched = ignored and self._wall.protects(full + "/file")
         if not known and not watched and parent.copied:
@@ -159,9 +155,11 @@ class Tree:
         parent.inner[name] = _Folder(copied=parent.copied and not watched)
         return states.describe(full, info)[0]
 
-    def _file(self, full: str, info: os.stat_result) -> str:
+    def _file(self, name: str, info: os.stat_result, folder: int) -> str:
+        if self._stop.is_set():
+            raise Stopped
         if time.monotonic() < self._deadline:
-            state, data = states.describe(full, info)
+            state, data = states.describe(name, info, folder)
             if data is None:
                 return state
             id = states.blob(state)
@@ -193,7 +191,7 @@ class Tree:
     def _set(self, path: str, state: State) -> None:
         old = self.states.get(path)
         if old != state:
-            self._changes[path] = Change(self._changes[path].before if path in self._changes else old, state)
+            self._before.setdefault(path, old)
             if state:
                 self.states[path] = state
             else:

@@ -34,7 +34,7 @@ def in_turn(rounds, **contenders):
 
 def pty(argv):
     child = pexpect.spawn(
-        argv[0], argv[1:], dimensions=(30, 100), env=os.environ | {"TERM": "xterm-256color"}, timeout=300, maxread=65536
+        argv[0], argv[1:], dimensions=(30, 100), env=os.environ | {"TERM": "xterm-256color"}, timeout=90, maxread=65536
     )
     child.delaybeforesend = child.delayafterread = None
     return child

@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -34,7 +35,7 @@ def each(names, measure):
 
 
 def headless(prompt):
-    return cost([OURS, "--mode", "auto", "-p", prompt])
+    return cost([OURS, "--mode", "auto", "--max-steps", "200", "-p", prompt])
 
 
 def python(code):
@@ -210,6 +211,15 @@ def tree():
         "ms",
         MS,
     )
+
+    def snapshot():
+        taker = Agent(ScriptedClient([]), workspace=big).runtime.bench.session.snapshots
+        began = time.perf_counter()
+        taker.before_sweep([], threading.Event())
+        taker.close(settled=True)
+        return time.perf_counter() - began
+
+    report("  that snapshot alone", in_turn(5, ours=snapshot, git_status=status), "ms", MS)
     report("  stored by that", {"ours": call_times(calls[:1], workspace=big)[1]}, "MB")
     report("  stored by a turn that reads", {"ours": call_times([read("0.txt")], workspace=big)[1]}, "MB")
     edits = [read("0.txt"), *[edit("0.txt", "line", "lane"), edit("0.txt", "lane", "line")] * 5]
