@@ -70,7 +70,8 @@ class _Tape(Client):
         self.last_policy = policy
         self._queues: dict[tuple[str, str], list[int]] = {}
         for at, record in enumerate(records):
-            self._queues.setdefault((record["type"], record.get("id", "")), []).append(at)
+            if record["type"] != "check" or record["ran"] or record["passed"]:  # the loop finds a scope failure anew
+                self._queues.setdefault((record["type"], record.get("id", "")), []).append(at)
 
     def peek(self, type: str, id: str = "") -> Json | None:
         queue = self._queues.get((type, id))
@@ -115,7 +116,6 @@ class _Memory(Session):
 
 class _Bench(Workbench):
     tape: _Tape
-    _ran = False  # a check has just passed, so the next fingerprint is only noted, not compared
 
     def _fail(self, id: str) -> None:
         """Repeats a failure that came before the call was judged or asked about."""
@@ -146,9 +146,7 @@ class _Bench(Workbench):
         while self.tape.peek("decision", call.id):
             await context.permit(Effect(**self.tape.take("decision", call.id)["effect"]))
         if call.id == CHECK:
-            while not (check := self.tape.take("check"))["ran"]:
-                pass
-            self._ran = check["passed"]
+            check = self.tape.take("check")
             return Result(check["output"], None if check["passed"] else "failed")
         if changes := self.tape.peek("changes", call.id):
             self.session.history.apply(changes)
@@ -157,13 +155,9 @@ class _Bench(Workbench):
             raise asyncio.CancelledError
         return Result(result["output"].removesuffix(REPEATED), result["error"], seen=result["seen"])
 
-    async def fingerprint(self) -> object:
+    async def still_passes(self, command: str) -> bool:
         check = self.tape.peek("check")
-        if check and check["passed"] and not check["ran"] and not self._ran:
-            self.tape.take("check")
-            return None
-        self._ran = False
-        return object() if check and check["ran"] else None
+        return bool(check and not check["ran"] and self.tape.take("check"))
 
 
 def _conclusions(records: list[Json]) -> list[str]:
@@ -194,7 +188,7 @@ async def _rerun(session: _Memory, bench: _Bench, run: Json, tape: _Tape, overri
     settings = replace(settings, **overrides)
     gate = Gate(session, lambda: tape.policy or bench.policy, tape.approve)
     tools = {name: _BUILT_IN.get(name) or _Recorded(name, risk, print) for name, risk in run["tools"].items()}
-    runtime = Runtime(bench, gate, _Unbounded(tape, session, None), settings, tools, passed=(settings.check, None))
+    runtime = Runtime(bench, gate, _Unbounded(tape, session, None), settings, tools)
     bench.tape, session.made = tape, []
     steers, replies = [], 0
     for record in tape.records:

@@ -50,3 +50,8 @@ async def test_a_decision_that_the_policy_would_not_make_is_caught(make, state):
     (path,) = state.glob("sessions/*/*")
     path.write_text(path.read_text().replace('"verdict":"deny"', '"verdict":' + json.dumps("allow")))
     assert "replayed: step 1: write(raw/a) is judged deny" in (await replay_session(path)).divergence
+
+
+async def test_scope_and_check_failures_replay_the_same(make):
+    agent = make([bash("touch out"), "a", bash("rm out"), "b", write("in"), "c"], scope=["in"], check="test -f in")
+    assert (await events_of(agent))[-1]["status"] == "done" and (await replay_session(agent.session)).same

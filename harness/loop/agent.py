@@ -187,13 +187,8 @@ class Agent:
         while self._channel and (task := self._channel.task) and not task.done():
             assert self._consumer
             events, reader = self._consumer
-            if (
-                events()
-                and reader
-                and not reader.done()
-                and reader is not asyncio.current_task()
-                and not self._channel.stopping
-            ):
+            elsewhere = reader and not reader.done() and reader is not asyncio.current_task()
+            if elsewhere and events() and not self._channel.stopping:
                 raise SessionError("This agent is in the middle of a turn. Use steer(), interrupt() or a second Agent.")
             self._channel.stop()
             await asyncio.wait([task])

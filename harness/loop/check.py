@@ -31,12 +31,12 @@ async def verify(runtime: Runtime, emit: Emit) -> Check | None:
         if turn.check_passed is not False:
             return None
         passed = True
-    elif runtime.passed and runtime.passed == (command, await bench.fingerprint()):
+    elif await bench.still_passes(command):
         bench.session.record("check", command=command, passed=True, output="", ran=False)
         return None
     else:
         (passed, output), ran = await _run(runtime, command, emit), True
-        runtime.passed = (command, await bench.fingerprint()) if passed else None
+        bench.note_check(command, passed)
     record = bench.session.record("check", command=command, passed=passed, output=output, ran=ran)
     return {"type": "check", "command": record["command"], "passed": passed, "output": record["output"]}
 

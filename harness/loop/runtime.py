@@ -29,7 +29,6 @@ class Runtime:
     settings: Settings  # this turn's
     tools: dict[str, Tool] = field(default_factory=dict)
     steering: deque[str] = field(default_factory=deque)
-    passed: object = None  # the check and the workspace's fingerprint when it last passed
 
     def adopt(self, settings: Settings, brief: Json, tools: tuple[Tool, ...]) -> None:
         """Takes on the settings, as changed by a turn's `brief`: that it only plans, or a plan's files and check."""

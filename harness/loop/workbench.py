@@ -33,7 +33,8 @@ class Workbench:
         self.session, self.secrets, self.policy = session, secrets, policy
         self.root, self._state = policy.wall.workspace, Path(policy.wall.state)
         self.runner = Runner(Path(self.root), self._state, settings, secrets, self._protected)
-        self.version = 0  # grows with each call that may have changed something
+        self._version = 0  # grows with each call that may have changed something
+        self._passed: tuple[str, int, int] | None = None
         self._env_files: set[str] = set()
         self._cache: dict[str, str] = {}
         self._told: set[str] = set()
@@ -44,9 +45,9 @@ class Workbench:
         return self.policy
 
     def _protected(self) -> list[Path]:
-        patterns = [os.path.expanduser(each) for each in self.policy.wall.protected if "/" in each]
+        patterns = map(os.path.expanduser, self.policy.wall.protected)
         listed = [found for pattern in patterns for found in islice(glob.iglob(pattern, root_dir=self.root), 200)]
-        paths = [Path(self.root, name) for name in (*os.listdir(self.root), *listed, *self._env_files)]
+        paths = [Path(self.root, name) for name in (*listed, *self._env_files)]
         return [path for path in paths if self.policy.wall.protects(str(path / "x" if path.is_dir() else path))]
 
     def learn_secrets(self, search: bool = False) -> None:
@@ -83,7 +84,7 @@ class Workbench:
             if tool.risk != "write":  # a write makes its own record, once it knows its bytes
                 self.session.record("start", id=call.id)
             return await tool.run(context, args)
-        start = await stoppable(partial(self.session.snapshots.before_sweep, self.session.history.written))
+        start = await self._scan()
         await abandonable(self.learn_secrets)
         if self.session.snapshots.limited:
             await self._tell_once(LIMITED, emit)
@@ -100,10 +101,17 @@ class Workbench:
             result.alert = f"A command changed protected paths: {some(walled)}. {result.alert}".strip()
         return result
 
-    async def fingerprint(self) -> object:
-        """A value that differs from an earlier one if anything may have changed in between."""
-        await stoppable(partial(self.session.snapshots.before_sweep, self.session.history.written))
-        return self.version, self.session.snapshots.version
+    async def _scan(self) -> Json:
+        return await stoppable(partial(self.session.snapshots.before_sweep, self.session.history.written))
+
+    def note_check(self, command: str, passed: bool) -> None:
+        self._passed = (command, self._version, self.session.snapshots.version) if passed else None
+
+    async def still_passes(self, command: str) -> bool:
+        """Whether this check passed, and nobody can have changed anything since."""
+        if self._passed:
+            await self._scan()
+        return self._passed == (command, self._version, self.session.snapshots.version)
 
     async def _tell_once(self, message: str, emit: Emit) -> None:
         if message not in self._told:
@@ -111,9 +119,9 @@ class Workbench:
             await emit(notice(message))
 
     def _start(self, call: Call, fields: Json) -> None:
-        if not self.version:
+        if not self._version:
             catalog.prune(self._state)
-        self.version += 1
+        self._version += 1
         self.session.record("start", id=call.id, **fields)
         self.session.sync()
 
