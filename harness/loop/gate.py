@@ -71,6 +71,7 @@ class Gate:
             return
         if answer is None:
             self.unasked = True
+            advice = "Call it without unsandboxed" if effect.unsandboxed else "Do without it"
             raise ToolError(
                 f"Not run: this {decision.reason}, which needs approval, and nobody can be asked. Do without it, "
                 "or tell the user what you need.",

@@ -19,7 +19,12 @@ CUT = Nudge(
     "Your reply was cut by the output token limit. Go on from where it stopped, and send less at once.",
     tries=3,
 )
-EMPTY = Nudge("The model sent an empty reply.", "Your reply was empty. Call a tool, or give your answer.", tries=2)
+EMPTY = Nudge(
+    "The model sent an empty reply.",
+    "Your reply was empty, or held a call that the server could not read. The only tools are: {tools}. "
+    "Call one with valid JSON arguments, or give your answer.",
+    tries=2,
+)
 AS_TEXT = Nudge(
     "The model wrote a tool call as text, which is never run.",
     "You wrote a tool call as text, so nothing ran. Reply only with a real tool call: no code block, no explanation.",
@@ -39,5 +44,7 @@ def nudge_for(reply: Reply, tools: Collection[str]) -> Nudge | None:
     if _MARKUP.search(_CODE.sub("", reply.text)):
         return AS_TEXT
     named = re.search(r'\{\s*"name":\s*"(\w+)",\s*"(arguments|parameters)"', reply.text)
-    # This may also be an answer about tool calls, so a second one stands.
-    return AS_TEXT._replace(fatal=False) if named and named[1] in tools else None
+    if not (named and named[1] in tools):
+        return None
+    # Among other words it may be an answer about tool calls, so there a second one stands.
+    return AS_TEXT._replace(fatal=bool(re.fullmatch(r"(?s)\s*(<\w+>)?\s*\{.*\}\s*(</\w+>)?\s*", reply.text)))

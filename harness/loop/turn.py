@@ -14,7 +14,7 @@ from harness.loop.budget import Budget
 from harness.loop.channel import Channel
 from harness.loop.deltas import MaskedDeltas
 from harness.loop.dispatch import STOP_AT, Dispatcher
-from harness.loop.nudges import CUT, Nudge, nudge_for
+from harness.loop.nudges import CUT, nudge_for
 from harness.loop.runtime import Runtime
 from harness.messages import Reply
 from harness.session import diffs
@@ -31,7 +31,7 @@ class Loop:
         self._session = runtime.bench.session
         self._budget = Budget(runtime.settings)
         self._dispatcher = Dispatcher(runtime, channel)
-        self._nudged: Counter[Nudge] = Counter()
+        self._nudged: Counter[str] = Counter()
         self._turn: Turn | None = None
 
     async def run(self, begin: Callable[[], Awaitable[None]]) -> None:
@@ -98,10 +98,11 @@ class Loop:
                     f"Stopped: the model made the same call {STOP_AT} times in a row, with the same result."
                 )
             return
-        self._nudged.update([nudge] if nudge else [])
-        again = nudge is not None and self._nudged[nudge] <= nudge.tries
+        self._nudged.update([nudge.problem] if nudge else [])
+        again = nudge is not None and self._nudged[nudge.problem] <= nudge.tries
         if nudge and nudge.advice and (again or nudge.fatal):
-            self._session.record("note", text=nudge.advice)  # before any wait, so that a stop cannot lose it
+            # Recorded before any wait, so that a stop cannot lose it.
+            self._session.record("note", text=nudge.advice.format(tools=", ".join(self._runtime.tools)))
         await self._emit({
             "type": "step_end", "step": step, "max_steps": self._runtime.settings.max_steps, "kind": "text",
             "duration_ms": reply.duration_ms, "tokens": reply.usage["output"], "cut": nudge is CUT,

@@ -199,7 +199,7 @@ async def grep(
     ignore_case: bool = False,
     context: Annotated[int, "Lines around each match"] = 0,
 ) -> str:
-    """Search inside files. Gives path:line:text. Ignored files are skipped."""
+    """Find which files contain a name or text. Gives path:line:text. Ignored files are skipped."""
     search = _Search(context_, "(?i)" * ignore_case + pattern, shutil.which("rg"))
     with anyio.move_on_after(SECONDS):
         return await _grep(search, glob, max(0, min(context, MAX_CONTEXT)))

@@ -50,8 +50,8 @@ def replace(text: str, old: str, new: str, everywhere: bool, mask: Callable[[str
         raise ToolError(_miss(mask(text), _plain(old)))  # masked first, as a clipped secret would slip past
     if not everywhere and text and pattern.search(text, first.start() + 1):
         raise ToolError(
-            f"old_string occurs more than once{_where(text, old)}. Add neighbouring lines to make it unique, "
-            "or set replace_all."
+            f"old_string occurs more than once{_where(text, old)}. Make it longer, with the whole line or its "
+            "neighbours. Set replace_all only if every one of those should change."
         )
     usual = _END.search(text)
 

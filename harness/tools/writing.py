@@ -129,7 +129,7 @@ async def write(context: Context, path: str, content: str) -> Result:
 async def edit(
     context: Context,
     path: str,
-    old_string: Annotated[str, "Exact text in the file, without line numbers"],
+    old_string: Annotated[str, "Whole lines copied from the file, without line numbers"],
     new_string: str,
     replace_all: bool = False,
 ) -> Result:

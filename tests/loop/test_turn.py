@@ -74,7 +74,14 @@ async def test_a_reply_cut_by_the_limit_is_reported_and_its_cut_call_never_runs(
     assert "Send less at once" in server.said() and not (work / "a").exists()
 
 
-@pytest.mark.parametrize("reply", ["", '<tool_call>{"name": "bash", "arguments": {"command": "touch a"}}</tool_call>'])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        '{"name": "write", "arguments": {"path": "a"}}',
+        '<tool_call>{"name": "bash", "arguments": {"command": "touch a"}}</tool_call>',
+    ],
+)
 async def test_an_empty_reply_or_a_call_in_text_is_not_success(reply, make, client, server, work):
     server.replies = [reply, "An answer about `<tool_call>`."]
     agent = make(client)
