@@ -160,7 +160,7 @@ class Chat:
             steering.clear()
 
     async def _approve(self, request: ApprovalRequest) -> Answer:
-        self.screen.say(f"{request.tool} {request.reason}:", "yellow")
+        self.screen.say(f"This call {request.reason}:", "yellow")
         if request.tool in ("write", "edit") and request.preview:
             self.screen.print(*diff_rows(request.preview)[2:])
             self.view.trace.previewed = True

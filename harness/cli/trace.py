@@ -96,6 +96,7 @@ class Trace:
                     ended[2] + " (the sandbox may have blocked it)" * ("[The sandbox" in ended[3]), "red", "  ✗ "
                 )
         elif error == "interrupted":
+            self._output(output.rpartition("\n")[0])
             self.screen.say("not run" if output.startswith("Not run") else "stopped", "yellow", "  ✗ ")
         elif error:
             self.screen.say(brief(output.partition("\n")[0], 300), "yellow" if error == "denied" else "red", "  ✗ ")

@@ -72,17 +72,10 @@ class Gate:
         if answer is None:
             self.unasked = True
             advice = "Call it without unsandboxed" if effect.unsandboxed else "Do without it"
-            raise ToolError(
-                f"Not run: this {decision.reason}, which needs approval, and nobody can be asked. Do without it, "
-                "or tell the user what you need.",
-                "denied",
-            )
+            why = f"this {decision.reason}, which needs approval, and nobody can be asked"
+            raise ToolError(f"Not run: {why}. {advice}, or tell the user what you need.", "denied")
         if not answer.allow:
-            advice = (
-                f"They said: {answer.reason}"
-                if answer.reason
-                else "Do not try it again; do without it, or ask what they want."
-            )
+            advice = f"They said: {answer.reason}" if answer.reason else "Do not try it again; ask what they want."
             raise ToolError(f"The user denied this call, and it did not run. {advice}", "denied")
         if answer.always or decision.once:
             self.grants += decision.grants

@@ -52,7 +52,7 @@ def test_continue_discard_and_quit_after_an_approval_and_in_later_turns(launch, 
     assert [path.name for path in work.iterdir()] == ["made"]
     endpoint.replies = [call("write", path="c", content="x"), "picked up"]
     repl.send(" again\r")
-    repl.see("write changes c")
+    repl.see("This call changes c")
     repl.send("\x03")
     repl.answer(DIALOG, "q")
     assert repl.finish() == 130 and "--resume" in repl.text
