@@ -14,6 +14,8 @@ pytestmark = pytest.mark.skipif("MINI_HARNESS_TEST_URL" not in os.environ, reaso
 
 def ask(prompt):
     env = os.environ | {"MINI_HARNESS_API_KEY": os.environ.get("MINI_HARNESS_TEST_KEY", ""), "PYTHONPATH": ""}
+    if env["MINI_HARNESS_TEST_URL"].startswith("http:"):  # a small local model wanders at its default
+        put(Path.home(), {".mini-harness/config.toml": "temperature = 0"})
     where = ["--base-url", env["MINI_HARNESS_TEST_URL"], "--model", env["MINI_HARNESS_TEST_MODEL"]]
     argv = [Path(sys.executable).with_name("mini-harness"), "-p", prompt, "--mode", "auto", "--max-steps", "8", *where]
     return subprocess.run(argv, input="", stdout=subprocess.PIPE, text=True, env=env, timeout=900, check=True).stdout
