@@ -52,8 +52,8 @@ async def test_a_flood_is_bounded_and_the_rest_can_be_read(make, client, server,
     await events_of(agent)
     await agent.undo()
     tracemalloc.start()
-    flood, rest = of_type(await events_of(agent), "tool_result")
-    peak = tracemalloc.get_traced_memory()[1]
+    seen = [(event, tracemalloc.get_traced_memory()[1]) async for event in agent.run("go")]
+    (flood, peak), (rest, _) = (each for each in seen if each[0]["type"] == "tool_result")
     tracemalloc.stop()
     assert re.fullmatch(r"(?s)1\n2\n.*100,\d+,\d+ characters dropped.*end\n\[exit status 0\]", flood["output"])
     assert rest["output"].startswith("50000\t50000")
