@@ -125,3 +125,7 @@ Emit = Callable[[Event], Awaitable[None]]
 
 def notice(message: str) -> Notice:
     return {"type": "notice", "message": message}
+
+
+async def discard(event: Event) -> None:
+    """The `Emit` for work that nobody watches."""

@@ -5,7 +5,7 @@ import sys
 
 from harness.cli.launch import Setup
 from harness.errors import ConfigError, ModelError
-from harness.events import Event
+from harness.events import discard
 from harness.llm.base import Request
 from harness.llm.client import OpenAIClient, connect
 from harness.loop.window import DEFAULT_TOKENS
@@ -43,15 +43,12 @@ async def doctor(setup: Setup) -> int:
 
 
 async def _model(client: OpenAIClient) -> list[Finding]:
-    async def quiet(event: Event) -> None:
-        pass
-
     client.attempts = 2
     names = [str(row.get("id")) for row in await client.models()]
     listed = f" (on offer: {some(names)})" if names else ""
     ask = Entry({"role": "user", "content": "Call the read tool on the file notes.txt."})
     try:
-        reply = await client.complete(Request([ask], [read.schema]), quiet)
+        reply = await client.complete(Request([ask], [read.schema]), discard)
     except ModelError as error:
         subject = "key" if "API key" in str(error) else "model" if "--model" in str(error) else "endpoint"
         reached: list[Finding] = [] if subject == "endpoint" else [("ok", "endpoint", client.base_url)]

@@ -6,7 +6,7 @@ import re
 from harness.cli.live import LiveView
 from harness.cli.screen import Screen, styled
 from harness.errors import ToolError
-from harness.events import Emit, Event
+from harness.events import Emit, Event, discard
 from harness.loop.agent import Agent
 from harness.messages import Call
 from harness.permissions.effects import Effect
@@ -31,9 +31,6 @@ async def _context(agent: Agent, emit: Emit) -> Context:
 
 
 async def attach(agent: Agent, screen: Screen, line: str) -> None:
-    async def quiet(event: Event) -> None:
-        pass
-
     for quoted, bare in dict.fromkeys(_MENTION.findall(line)):
         word = quoted or bare.replace("\\ ", " ")
         named = (
@@ -42,7 +39,7 @@ async def attach(agent: Agent, screen: Screen, line: str) -> None:
             if path and os.path.lexists(agent.workspace / os.path.expanduser(path))
         )
         if path := next(named, None):  # anything else is a handle or a decorator
-            context, args = await _context(agent, quiet), read.validate({"path": path})
+            context, args = await _context(agent, discard), read.validate({"path": path})
             try:
                 await context.permit(await read.effect(context, args))
                 result = await read.run(context, args)

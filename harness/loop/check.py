@@ -1,7 +1,7 @@
 """Whether the work is done: the user's check command, and the scope that changes must stay in."""
 
 from harness.errors import ConfigError, ToolError
-from harness.events import Check, Emit, Event
+from harness.events import Check, Emit, discard
 from harness.loop.runtime import Runtime
 from harness.messages import Call
 from harness.permissions.effects import Effect
@@ -48,12 +48,9 @@ async def _run(runtime: Runtime, command: str, emit: Emit) -> tuple[bool, str]:
         if refusal := breach(effect, runtime.bench.policy):
             raise ConfigError(f"The check `{command}` cannot run. {refusal}")
 
-    async def quiet(event: Event) -> None:
-        pass
-
     bench, call = runtime.bench, Call(CHECK, "bash", {"command": command, "timeout": SECONDS})
     await runtime.window.measure()
-    context, args = (bench.context(call, runtime.window.output_limit, quiet, permit), bash.validate(call.params))
+    context, args = (bench.context(call, runtime.window.output_limit, discard, permit), bash.validate(call.params))
     try:
         await permit(await bench.describe(bash, context, args, emit))
         result = await bench.perform(call, bash, context, args, emit)

@@ -1,5 +1,6 @@
 """One reply's calls. Each takes the same road: validate, decide, approve, snapshot, run, record."""
 
+import errno
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -116,10 +117,9 @@ class Dispatcher:
         except ToolError as error:
             result = Result(str(error), error.kind)
         except Exception as error:
-            result = Result(
-                f"{job.call.name} failed: {type(error).__name__}: {error}. Check the arguments, or try another way.",
-                "failed",
-            )
+            full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+            advice = "Tell the user that the disk is full" if full else "Check the arguments, or try another way"
+            result = Result(f"{job.call.name} failed: {type(error).__name__}: {error}. {advice}.", "failed")
         if result:
             self._record(job, result)
 

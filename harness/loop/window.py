@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness.errors import ContextOverflow
-from harness.events import Emit, Event, Usage, notice
+from harness.events import Emit, Usage, discard, notice
 from harness.llm.base import Client, Request
 from harness.messages import Entry, Json, Reply
 from harness.session import compaction
@@ -127,13 +127,10 @@ class Window:
         return True
 
     async def _summarise(self, entries: list[Entry], limit: int, usages: list[Usage]) -> str:
-        async def unheard(event: Event) -> None:
-            pass
-
         transcript = compaction.transcript(entries, int(self.tokens * 0.6 / self._per_byte))
         prompt = f"{transcript}\n\n{compaction.INSTRUCTION.format(words=max(limit // 8, 50))}"
         try:
-            reply = await self.client.complete(Request([Entry({"role": "user", "content": prompt})]), unheard)
+            reply = await self.client.complete(Request([Entry({"role": "user", "content": prompt})]), discard)
         except ContextOverflow:
             return clip(transcript, limit)
         usages.append(reply.usage)
