@@ -119,7 +119,7 @@ class Script:
                 self._cwd = cwd
 
     def _simple(self, parts: list["Node"], redirects: list["Node"]) -> None:
-        command, stdin, later = Command([], self._cwd), [], []
+        command, later = Command([], self._cwd), []
         queue = parts + redirects
         for part in queue:
             if part.type == "variable_assignment":
@@ -131,7 +131,7 @@ class Script:
                     (command.writes if ">" in operator else command.reads).extend(targets[0])
                 command.words += [word for extra in targets[1:] for word in extra]
             elif part.type == "herestring_redirect":
-                stdin += self._words(part.named_children[-1])
+                command.stdin += self._words(part.named_children[-1])
             elif part.type == "heredoc_redirect":
                 arguments = part.children_by_field_name("argument")
                 for child in part.named_children:
@@ -140,20 +140,19 @@ class Script:
                     else:
                         later.append(child)
                     if child.type == "heredoc_body":
-                        stdin.append(_source(child))
+                        command.stdin.append(_source(child))
                         if not re.search(r"""['"\\]""", _source(part).partition("\n")[0]):
-                            for quoted in re.findall(r"(?<!\\)`([^`]*)`", stdin[-1]):
+                            for quoted in re.findall(r"(?<!\\)`([^`]*)`", _source(child)):
                                 self._read(quoted)
             elif part.type == "subshell":
                 later.append(part)
             else:
                 command.words += self._words(part)
-        command.stdin = stdin
-        self._add(command, stdin)
+        self._add(command)
         for child in later:
             self._visit(child, [])
 
-    def _add(self, command: Command, stdin: list[str]) -> None:
+    def _add(self, command: Command) -> None:
         earlier = self.commands[-1] if self.commands else None
         self.commands.append(command)
         program, args = command.program, command.words[1:]
@@ -162,7 +161,7 @@ class Script:
         if program in ("cd", "pushd", "popd"):
             self._move(program, [arg for arg in args if not re.fullmatch(r"-[-A-Z]", arg)])
         elif program == UNKNOWN and args:  # as in `$SUDO rm x`, where it may stand for nothing
-            self._add(Command(args, command.cwd, guessed=True), stdin)
+            self._add(Command(args, command.cwd, stdin=command.stdin, guessed=True))
         elif program == "git" and "foreach" in args:
             self._read(" ".join(arg for arg in args[args.index("foreach") + 1 :] if arg != "--recursive"))
         elif program in ("eval", "trap"):
@@ -175,8 +174,8 @@ class Script:
             ]
             if operands and any(re.fullmatch(r"-\w*c\w*", arg) for arg in args):
                 self._nested(command, operands[0])
-            elif stdin and (not operands or "-s" in args):
-                self._nested(command, "\n".join(stdin))
+            elif command.stdin and (not operands or "-s" in args):
+                self._nested(command, "\n".join(command.stdin))
             elif earlier and (not operands or "-s" in args):  # its script is piped in
                 echoed = earlier.words[1:] if earlier.program in ("echo", "printf") else earlier.stdin
                 self._read(" ".join(word for word in echoed if word not in ("-e", "-n")))
@@ -184,9 +183,9 @@ class Script:
             starts = [i for i, arg in enumerate(args) if arg in ("-exec", "-execdir", "-ok", "-okdir")]
             for start in starts:
                 end = next((i for i in range(start, len(args)) if args[i] in (";", "+")), len(args))
-                self._add(Command(args[start + 1 : end], command.cwd, fed=True), [])
+                self._add(Command(args[start + 1 : end], command.cwd, fed=True))
         elif program in WRAPPERS and not (program == "command" and {"-v", "-V"} & set(args[:1])):
-            self._unwrap(command, program, args, stdin)
+            self._unwrap(command, program, args)
 
     def _move(self, program: str, args: list[str]) -> None:
         here = self._cwd
@@ -200,9 +199,15 @@ class Script:
         self._left.append(here)
         self._cwd = os.path.normpath(os.path.join(here, target))
 
-    def _unwrap(self, command: Command, program: str, args: list[str], stdin: list[str]) -> None:
+    def _unwrap(self, command: Command, program: str, args: list[str]) -> None:
         valued, operands = WRAPPERS[program]
-        inner = Command([], command.cwd, list(command.settings), fed=command.fed or program in ("xargs", "parallel"))
+        inner = Command(
+            [],
+            command.cwd,
+            list(command.settings),
+            stdin=command.stdin,
+            fed=command.fed or program in ("xargs", "parallel"),
+        )
         while args and (args[0].startswith("-") or _ASSIGNMENT.match(args[0]) or operands):
             word, *args = args
             if args and (program, word) in (("env", "-S"), ("flock", "-c")):
@@ -219,7 +224,7 @@ class Script:
             self._nested(command, " ".join(args))
         elif args:
             command.wrapper, inner.words = " " not in program and program != "npx", args
-            self._add(inner, stdin)
+            self._add(inner)
         return None
 
     def _nested(self, command: Command, source: str) -> None:

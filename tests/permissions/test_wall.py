@@ -250,7 +250,7 @@ def test_always_is_judged_part_by_part(judge):
         assert verdict(sneaky, "export M=1 && make lint") == "ask", sneaky
     assert verdict("python -c 'two'", "python -c 'one'") == verdict("find . -exec touch x ;", "find .") == "ask"
     assert verdict("find . -delete", "find .") == verdict("rm a b", "rm a") == "ask" != verdict("rm a", "rm a")
-    for open_ended in ("$TOOL run", "python3 <<E\nprint(1)\nE", "ls | xargs rm"):
+    for open_ended in ("$TOOL run", "python3 <<E\nprint(1)\nE", "timeout 5 python3 <<E\nprint(1)\nE", "ls | xargs rm"):
         assert judge(open_ended, mode=Mode.YN).grants == ()
 
 
