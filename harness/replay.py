@@ -242,10 +242,14 @@ async def replay_session(
     turns: list[list[Json]] = [[]]  # each turn's own records, which is all that the loop's decisions rest on
     undone: list[list[Json]] = []
     for at, record in enumerate(records):
-        if record["type"] in ("undo", "redo"):
-            undone.append(turns.pop()) if record["type"] == "undo" else turns.append(undone.pop())
+        if record["type"] == "undo":
+            undone.append(turns.pop())
+        elif record["type"] == "redo":
+            turns.append(undone.pop())
+        elif record["type"] == "turn":
+            turns.append([record])
         elif record["type"] != "compaction":
-            turns.append([record]) if record["type"] == "turn" else turns[-1].append(record)
+            turns[-1].append(record)
         if record["type"] != "run":
             continue
         end = next((i for i in range(at + 1, len(records)) if records[i]["type"] in ("run", "turn", "undo")), None)

@@ -46,10 +46,9 @@ class Screen:
             return text.plain
         pieces = []
         for style, run in groupby(text.render(self.console), lambda segment: segment.style):
-            piece, style = (
-                "".join(each.text for each in run),
-                style if self._colours or not style else style.without_color,
-            )
+            piece = "".join(each.text for each in run)
+            if style and not self._colours:
+                style = style.without_color
             pieces.append(style.render(piece, color_system=ColorSystem.STANDARD) if style else piece)
         return "".join(pieces)
 

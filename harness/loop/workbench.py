@@ -109,9 +109,10 @@ class Workbench:
 
     async def still_passes(self, command: str) -> bool:
         """Whether this check passed, and nobody can have changed anything since."""
-        if self._passed:
-            await self._scan()
-        return self._passed == (command, self._version, self.session.snapshots.version)
+        if not self._passed or self._passed[:2] != (command, self._version):
+            return False
+        await self._scan()
+        return self._passed[2] == self.session.snapshots.version
 
     async def _tell_once(self, message: str, emit: Emit) -> None:
         if message not in self._told:

@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterator
 from itertools import dropwhile, islice, pairwise, takewhile
 
-from harness.permissions.syntax import UNKNOWN, Command
+from harness.permissions.syntax import ASSIGNMENT, UNKNOWN, Command
 from harness.workspace import SKIPPED, spellings
 
 DISK = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|mapper/|md\d|dm-|loop\d)")
-_SETTING = re.compile(r"\w+\+?=")
 END = "$"  # closes a rule that is for exactly these words
 REMOVERS = ("rm", "rmdir", "unlink", "shred", "trash")
 # For these a bare word is a path even if nothing is there yet.
@@ -209,14 +208,14 @@ def named(command: Command) -> Iterator[str]:
 
 def essence(words: list[str]) -> list[str]:
     """A command without its NAME=value prefixes, its program's folder and git's own options."""
-    command = Command(list(dropwhile(_SETTING.match, words)), "")
+    command = Command(list(dropwhile(ASSIGNMENT.match, words)), "")
     subcommand, args, _ = git_call(command)
     return [command.program, *([subcommand, *args] if subcommand else command.words[1:])]
 
 
 def prefix(words: list[str]) -> list[str]:
     """What "always" remembers of a command: enough to name the job, or else all of it and END."""
-    settings = list(takewhile(_SETTING.match, words))
+    settings = list(takewhile(ASSIGNMENT.match, words))
     rest = words[len(settings) :]
     program = os.path.basename(rest[0]) if rest else ""
     if rest[1:2] in (["-m"], ["run"], ["exec"], ["compose"]):

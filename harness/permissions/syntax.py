@@ -26,7 +26,7 @@ WRAPPERS = {
         ("nohup", "setsid", "command", "builtin", "busybox", "coproc", "caffeinate", "npx"), ("", 0)
     ),
 }  # fmt: skip
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
+ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 _STATEMENTS = ("command_substitution", "process_substitution")
 
 
@@ -66,8 +66,8 @@ class Script:
         self.commands: list[Command] = []
         self.understood = True
         self._cwd = cwd
-        self._left: list[str] = []  # the folders that `cd -` and `popd` go back to
-        self._pushed: list[str] = []
+        self._previous = cwd  # for `cd -`
+        self._pushed: list[str] = []  # for `popd`
         self._variables = {"HOME": [home]}
         try:
             self._read(source)
@@ -192,11 +192,11 @@ class Script:
         if program == "popd":
             target = self._pushed.pop() if self._pushed else here
         elif args == ["-"]:
-            target = self._left[-1] if self._left else here
+            target = self._previous
         else:
             target = (args or self._variables["HOME"])[0]
         self._pushed += [here] * (program == "pushd")
-        self._left.append(here)
+        self._previous = here
         self._cwd = os.path.normpath(os.path.join(here, target))
 
     def _unwrap(self, command: Command, program: str, args: list[str]) -> None:
@@ -208,7 +208,7 @@ class Script:
             stdin=command.stdin,
             fed=command.fed or program in ("xargs", "parallel"),
         )
-        while args and (args[0].startswith("-") or _ASSIGNMENT.match(args[0]) or operands):
+        while args and (args[0].startswith("-") or ASSIGNMENT.match(args[0]) or operands):
             word, *args = args
             if args and (program, word) in (("env", "-S"), ("flock", "-c")):
                 return self._nested(command, " ".join(args))
@@ -216,7 +216,7 @@ class Script:
                 if args and word in ("-C", "--chdir", "--directory"):
                     inner.cwd = os.path.join(inner.cwd, args[0])
                 args = args[1:]
-            elif _ASSIGNMENT.match(word):
+            elif ASSIGNMENT.match(word):
                 inner.settings.append(word)
             elif not word.startswith("-"):
                 operands -= 1

@@ -176,7 +176,7 @@ class History:
                     turn.failures[record["command"]] = record["output"]
 
 
-def shrink(entry: Entry, limit: int, prose: int | None = None) -> Entry:
+def shrink(entry: Entry, limit: int, prose: bool = False) -> Entry:
     """The entry with its tool output or long arguments cut down; with `prose`, its text and reasoning too."""
     message, reply = entry.message, entry.reply
 
@@ -188,7 +188,7 @@ def shrink(entry: Entry, limit: int, prose: int | None = None) -> Entry:
     if message["role"] == "assistant" and reply and entry.size > limit:
         reply = replace(reply, calls=[replace(call, params=deep(call.params, cut)) for call in reply.calls])
         if prose:
-            reply = replace(reply, text=clip(reply.text, prose), reasoning=clip(reply.reasoning, prose))
+            reply = replace(reply, text=clip(reply.text, limit), reasoning=clip(reply.reasoning, limit))
         return Entry(reply.message(), reply)
     return entry
 
@@ -197,7 +197,7 @@ def compacted(entries: list[Entry], record: Json) -> list[Entry]:
     """A new list, so that undo still has the old one. The last `keep` entries stay; the rest give way to
     the `summary` or, with none, only lose their bulk."""
     split = len(entries) - record["keep"]
-    tail = [shrink(entry, record["clip"], record["clip"]) if record["clip"] else entry for entry in entries[split:]]
+    tail = [shrink(entry, record["clip"], prose=True) if record["clip"] else entry for entry in entries[split:]]
     if record["summary"]:
         return [Entry({"role": "user", "content": record["summary"]}), *tail]
     return [shrink(entry, OLD_OUTPUT) for entry in entries[:split]] + tail
