@@ -22,19 +22,20 @@ from harness.text import brief, clip, count, some, suggest
 if TYPE_CHECKING:
     from harness.cli.chat import Chat
 
+NAMES = [usage.split()[0] for usage in manual.COMMANDS]
+
 
 def is_command(line: str) -> bool:
-    """A line that starts with a path, such as /usr/bin/env, is a prompt."""
+    """A line that starts with a path, such as /usr/bin/env or /tmp, is a prompt, unless a command has that name."""
     word = re.match(r"/[\w-]*(?=\s|$)", line)
-    return word is not None and not (word[0] != line and word[0] != "/" and os.path.isdir(word[0]))
+    return word is not None and (word[0].lower() in (*NAMES, "/quit", "/") or not os.path.isdir(word[0]))
 
 
 async def run(chat: "Chat", line: str) -> None:
     name, _, argument = re.sub(r"\s", " ", line, count=1).partition(" ")
-    known = [usage.split()[0] for usage in manual.COMMANDS]
     name = "/exit" if name.lower() == "/quit" else name.lower()
-    if name not in known:
-        raise ConfigError(f"There is no command {name}.{suggest(name, known) or ' /help lists them.'}")
+    if name not in NAMES:
+        raise ConfigError(f"There is no command {name}.{suggest(name, NAMES) or ' /help lists them.'}")
     await globals()[f"_{name[1:]}"](chat, argument.strip())
 
 

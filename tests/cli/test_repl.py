@@ -186,6 +186,12 @@ def test_every_listed_command_exists():
     assert all(hasattr(slash, "_" + usage.split()[0][1:]) for usage in manual.COMMANDS)
 
 
+def test_a_command_beats_a_folder_of_its_name(monkeypatch):
+    monkeypatch.setattr(slash.os.path, "isdir", {"/", "/check", "/srv"}.__contains__)
+    assert all(map(slash.is_command, ["/check true", "/check", "/udno", "/"]))
+    assert not any(map(slash.is_command, ["/srv is full", "/usr/bin/env fails", "check"]))
+
+
 def test_a_plan_is_approved_with_a_key(launch, endpoint, work):
     plan = {
         "slug": "a",
