@@ -84,7 +84,7 @@ class Workbench:
             if tool.risk != "write":  # a write makes its own record, once it knows its bytes
                 self.session.record("start", id=call.id)
             return await tool.run(context, args)
-        start = await self._scan()
+        start = await self._scan(context.moves)
         await abandonable(self.learn_secrets)
         if self.session.snapshots.limited:
             await self._tell_once(LIMITED, emit)
@@ -101,8 +101,8 @@ class Workbench:
             result.alert = f"A command changed protected paths: {some(walled)}. {result.alert}".strip()
         return result
 
-    async def _scan(self) -> Json:
-        return await stoppable(partial(self.session.snapshots.before_sweep, self.session.history.written))
+    async def _scan(self, moves: list[tuple[str, str]]) -> Json:
+        return await stoppable(partial(self.session.snapshots.before_sweep, self.session.history.written, moves))
 
     def note_check(self, command: str, passed: bool) -> None:
         self._passed = (command, self._version, self.session.snapshots.version) if passed else None
@@ -111,7 +111,7 @@ class Workbench:
         """Whether this check passed, and nobody can have changed anything since."""
         if not self._passed or self._passed[:2] != (command, self._version):
             return False
-        await self._scan()
+        await self._scan([])
         return self._passed[2] == self.session.snapshots.version
 
     async def _tell_once(self, message: str, emit: Emit) -> None:

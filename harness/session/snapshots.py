@@ -14,7 +14,7 @@ from harness.permissions.paths import PathWall
 from harness.session import recovery, states, store
 from harness.session.states import Change, Changes, kind, same
 from harness.session.store import Store
-from harness.session.tree import Tree
+from harness.session.tree import MOVED_IN, Tree
 from harness.text import some
 from harness.workspace import rebuildable, relative, repository_root, within
 
@@ -36,6 +36,8 @@ class Snapshots:
         self._wall = wall
         self._baseline = Store(folder / "baseline.db", durable=False)
         self._tree: Tree | None = None
+        self._borrow = True  # whether content that the repository has is left there until it changes
+        self._lender: object = None  # the repository's stamp at the last sweep
         self._ended = 0  # when the last call did, in case its changes cannot be recorded until later
         self.env_files: set[str] = set()
 
@@ -48,7 +50,7 @@ class Snapshots:
         if fresh := tree is None or not self._baseline.path.exists():
             self._baseline.delete()
             self._baseline.add_scan({})
-            tree = Tree(self._wall, self._baseline)
+            tree = Tree(self._wall, self._baseline, borrow=self._borrow)
         assert tree
         changes = tree.scan(stop)
         self._tree = tree
@@ -60,15 +62,38 @@ class Snapshots:
     def _head(self) -> str:
         return store.head(self.root) if repository_root(Path(self.root)) else ""
 
-    def before_sweep(self, written: Iterable[str], stop: threading.Event) -> Json:
-        """Readies for a call that may change anything. Returns the fields of its `start` record.
+    def stop_borrowing(self) -> None:
+        """Copies all content from the next scan on, since a command is about to prune the repository."""
+        if self._borrow:
+            self._borrow, self._tree = False, None
 
-        What was `written` earlier is followed even inside an ignored folder.
-        """
+    def _scan_between_calls(self, stop: threading.Event) -> Tree:
+        """Starts afresh if the repository was repacked or replaced, as it may have lost what was borrowed."""
+        lender, self._lender = self._lender, store.stamp(self.root)
+        if lender and lender != self._lender:
+            self._tree = None
         self._scan(stop)
         assert self._tree
-        strays = {path: self._save(path) for path in written if path not in self._tree.states}
-        return {"scan": self._baseline.scan_count(), "head": self._head(), "strays": strays}
+        return self._tree
+
+    def before_sweep(self, written: Iterable[str], moves: list[tuple[str, str]], stop: threading.Event) -> Json:
+        """Readies for a call that may change anything. Returns the fields of its `start` record.
+
+        What was `written` earlier is followed even inside an ignored folder. What `moves` bring from an
+        uncovered place is noted now, because a rewrite by the same command would make it look new.
+        """
+        tree = self._scan_between_calls(stop)
+        strays = {path: self._save(path) for path in written if path not in tree.states}
+        arrivals = {
+            relative(target, self.root) for source, target in moves
+            if os.path.lexists(source) and not (tree.covers(relative(source, self.root)) or self._disposable(source))
+        }  # fmt: skip
+        return {
+            "scan": self._baseline.scan_count(),
+            "head": self._head(),
+            "strays": strays,
+            "arrivals": sorted(arrivals),
+        }
 
     def _save(self, path: str) -> states.State:
         state, content = states.look(f"{self.root}/{path}")
@@ -124,10 +149,13 @@ class Snapshots:
             if states.blob(before) in missing and self.kept.get(states.blob(before)) is None:
                 changes[path] = Change(LOST, after)
         lost = [path for path, (before, after) in changes.items() if kind(before) == "x" and after is None]
-        for path, (before, after) in changes.items() if lost else ():
-            # As after `gzip big.csv`: deleting the new file would leave neither.
-            if before is None and kind(after) == "f" and (old := _namesake(path, lost)):
-                changes[path] = Change(f"x:it may be all that is left of {old.replace(':', ' ')}", after)
+        arrivals = tuple(path + "/" for path in start["arrivals"])
+        for path, (before, after) in changes.items() if lost or arrivals else ():
+            if before is None and kind(after) == "f":
+                if (path + "/").startswith(arrivals):
+                    changes[path] = Change(MOVED_IN, after)
+                elif old := _namesake(path, lost):  # as after `gzip big.csv`: deleting the new file would leave neither
+                    changes[path] = Change(f"x:it may be all that is left of {old.replace(':', ' ')}", after)
         now = self._head()
         moved = f"HEAD moved from {start['head'] or 'no commit'} to {now}. Undo leaves commits and branches alone."
         return outcome(changes, [moved] if now != start["head"] and now != "no commit" else [], later)
@@ -170,12 +198,10 @@ class Snapshots:
         inside = [relative(path, self.root) for path in targets if within(path, self.root)]
         if not inside:
             return []
-        self._scan(stop)
-        assert self._tree
-        known = self._tree.states
+        tree = self._scan_between_calls(stop)
         below = tuple("" if path == "." else path + "/" for path in inside)
-        found = [path for path in inside if path != "." and not self._tree.covers(path)]
-        for path, state in known.items():
+        found = [path for path in inside if path != "." and not tree.covers(path)]
+        for path, state in tree.states.items():
             if (path + "/").startswith(below):
                 found += [path] if kind(state) == "x" else [path + "/.git"] if kind(state) == "d" else []
         paths = (f"{self.root}/{path}" for path in dict.fromkeys(found) if "/.git/" not in f"/{path}")

@@ -6,13 +6,14 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness import process
 from harness.errors import SessionError
 from harness.messages import Json
 from harness.session.states import blob_id
+from harness.workspace import git_folder
 
 
 class Store:
@@ -95,6 +96,15 @@ def indexed(root: str) -> tuple[set[str], set[str]]:
     while parents := {folder.rpartition("/")[0] for folder in parents} - folders:
         folders = folders | parents
     return {row[7:47] for row in rows} - {blob_id(b"")}, folders
+
+
+def stamp(root: str) -> tuple[int, int] | None:
+    """A value that changes when the repository is repacked or replaced."""
+    if git := git_folder(Path(root)):
+        with suppress(OSError):
+            info = (git / "objects/pack").stat()
+            return info.st_ino, info.st_ctime_ns
+    return None
 
 
 def borrowed(root: str, ids: list[str]) -> Iterator[tuple[str, bytes]]:

@@ -21,6 +21,7 @@ MAX_ENTRIES = 200_000
 MAX_COPY_BYTES = 512 << 20
 MAX_SECONDS = 20
 LIMIT = "beyond the snapshot's limits"
+MOVED_IN = "x:moved in from an uncovered place"
 Signature = tuple[int, int, int]
 _signature: Callable[[os.stat_result], Signature] = attrgetter("st_ctime_ns", "st_size", "st_ino")
 
@@ -45,13 +46,17 @@ class Tree:
     would make old files look new, and undo would delete them.
     """
 
-    def __init__(self, wall: PathWall, store: Store, earlier: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, wall: PathWall, store: Store, earlier: dict[str, str] | None = None, borrow: bool = True
+    ) -> None:
         self.states: dict[str, str] = earlier or {}
         self.limited, self._first = False, earlier is None
         self._wall, self._root, self._store = wall, wall.workspace, store
         self._top = _Folder(copied=True)
         in_repository = repository_root(Path(self._root))
         self._have, self._tracked = indexed(self._root) if in_repository else (set(), set())
+        if not borrow:
+            self._have.clear()
         self._copied = 0
         self._batch: list[tuple[str, bytes]] = []
         self._batch_bytes = 0
@@ -98,7 +103,7 @@ class Tree:
                 except OSError:
                     continue
                 if info.st_ino not in self._inodes and states.born(full, info) < since - _grain(info.st_ctime_ns):
-                    changes[path] = Change("x:moved in from an uncovered place", after)
+                    changes[path] = Change(MOVED_IN, after)
 
     def _scan_folder(self, prefix: str, folder: _Folder, descriptor: int) -> None:
         if self._stop.is_set():

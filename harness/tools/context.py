@@ -37,6 +37,7 @@ class Context:
     permit: Callable[[Effect], Awaitable[None]]  # for an effect that shows only on the way; raises if refused
     save: Callable[[str, bytes], Awaitable[None]]  # writes a file so that undo knows of it
     target: str = ""  # the real path that was judged
+    moves: list[tuple[str, str]] = field(default_factory=list)  # from and to, as far as a command tells
     so_far: Callable[[], str] = str  # the output to keep if the call is cut short
 
     def effect_on(self, risk: Risk, path: str) -> Effect:

@@ -40,6 +40,9 @@ def _effect(context: Context, command: str, unsandboxed: bool, stop: threading.E
     for each in script.commands:
         subcommand, args, folder = commands.git_call(each)
         flags, paths = commands.split_flags(args)
+        context.moves += commands.moved(each)
+        if commands.prunes_objects(each):
+            context.snapshots.stop_borrowing()
         if commands.rewrites_tree(each) and context.runner.confines(unsandboxed) and within(folder, root):
             top = repository_root(Path(folder))
             if top and not within(str(top), root):

@@ -152,6 +152,43 @@ async def test_undo_outlasts_git_pruning_and_says_that_head_moved(work, make):
     assert "HEAD moved" in (await agent.undo()).notes[0] and (work / "a").read_text() == "only in git"
 
 
+async def test_undo_outlasts_a_command_that_prunes_what_it_changed(work, make):
+    put(work, {"a": "only in git", "b": "b"})
+    commit_all(work)
+    purge = "git rm -q a; git commit -q --amend -m new; git reflog expire --expire=now --all; git gc -q --prune=now"
+    agent = make([bash("true"), bash(purge), "done"])
+    await events_of(agent)
+    assert (await agent.undo()).restored == ["a"] and (work / "a").read_text() == "only in git"
+
+
+async def test_undo_outlasts_the_user_replacing_the_repository(work, make):
+    put(work, {"a": "only in git"})
+    commit_all(work)
+    agent = make([bash("true"), "done", bash("echo new > a"), "done"])
+    await events_of(agent)
+    shutil.rmtree(work / ".git")
+    git(work, "init", "-q")
+    await events_of(agent)
+    assert (await agent.undo()).restored == ["a"] and (work / "a").read_text() == "only in git"
+
+
+@pytest.mark.parametrize(
+    ("move", "lands"),
+    [
+        ("mv data/set .", "set"),
+        ("mv data/set x", "x"),
+        ("mkdir n; cd data; mv * ../n; cd ..", "n/set"),
+        ("mv data/* d", "d/set"),
+    ],
+)
+async def test_a_file_that_is_moved_in_and_rewritten_stays(move, lands, project, make):
+    agent = make([bash(f"{move}; sed s/p/P/ {lands} > t; mv t {lands}; touch d/new"), "done"])
+    await events_of(agent)
+    result = await agent.undo()
+    assert (project / lands).read_text() == "Precious" and lands in result.not_restored
+    assert result.restored == ["d/new"]
+
+
 async def test_a_hard_link_comes_back_under_both_names(work, make):
     put(work, {"a": "old"})
     (work / "b").hardlink_to(work / "a")
