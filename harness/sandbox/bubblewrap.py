@@ -21,6 +21,8 @@ def wrap(profile: Profile, argv: list[str]) -> list[str]:
         args += ["--bind", path, path]
     for path in profile.read_only:
         args += ["--ro-bind", path, path]
+    for copy, original in profile.copies:
+        args += ["--ro-bind", copy, original]
     for path in profile.hidden:
         args += ["--tmpfs", path, "--remount-ro", path] if os.path.isdir(path) else ["--ro-bind", "/dev/null", path]
     return [*args, "--", *argv]

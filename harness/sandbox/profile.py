@@ -1,6 +1,8 @@
 """What a confined command may touch, said once for all back ends."""
 
+import glob
 import os
+import re
 import shutil
 import tempfile
 from contextlib import suppress
@@ -25,6 +27,7 @@ CACHES = {
 CACHE_VARIABLES = (
     ("XDG_CACHE_HOME", ""), ("UV_CACHE_DIR", ""), ("CARGO_HOME", "registry"), ("CARGO_HOME", "git"), ("GOPATH", "pkg"),
 )  # fmt: skip
+SSH_CONFIG = "/etc/ssh/ssh_config"
 
 
 def ssh_public(name: str) -> bool:
@@ -40,6 +43,7 @@ class Profile:
     read_only: tuple[str, ...] = ()  # inside writable ones
     hidden: tuple[str, ...] = ()
     network: bool = True
+    copies: tuple[tuple[str, str], ...] = ()  # each is shown in place of its original
 
 
 def existing(paths: list[Path]) -> tuple[str, ...]:
@@ -67,3 +71,22 @@ def hidden(state: Path) -> tuple[str, ...]:
     home = Path.home()
     keys = [path for path in home.glob(".ssh/*") if not ssh_public(path.name) and not path.is_socket()]
     return existing([state, *(home / store for store in CREDENTIALS), *keys])
+
+
+def ssh_copies(folder: Path) -> tuple[tuple[str, str], ...]:
+    """Copies, made in `folder`, of the files that the system's SSH config includes.
+
+    In a user namespace root's files seem to be nobody's, and ssh refuses to start with such an include.
+    """
+    files, copies = [SSH_CONFIG], []
+    for number, file in enumerate(files):
+        with suppress(OSError):
+            text = os.fsdecode(data := Path(file).read_bytes())
+            for pattern in " ".join(re.findall(r"(?im)^[ \t]*include[ \t=]+(.*)", text)).split():
+                found = glob.glob(os.path.join(os.path.dirname(SSH_CONFIG), pattern.strip('"')))
+                files += sorted(set(map(os.path.realpath, found)) - set(files))
+            if number:
+                (copy := folder / f"ssh-{number}.conf").touch(mode=0o600)
+                copy.write_bytes(data)
+                copies.append((str(copy), file))
+    return tuple(copies)

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -71,6 +72,8 @@ class Runner:
                 # Landlock cannot open a folder for new files while it hides something in it.
                 env["TMPDIR"] = self._scratch = self._scratch or tempfile.mkdtemp()
             notes.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if limits and backend == "bubblewrap" and os.geteuid() != 0:
+                limits = replace(limits, copies=profile.ssh_copies(notes))
             wrap: Callable[[list[str]], list[str]] = partial(wrapper(backend), limits) if limits else list
             shell = Shell(self._workspace, env, wrap, notes / f"{len(self._shells)}.note")
             self._shells.append(shell)

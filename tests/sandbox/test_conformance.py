@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.sandbox import choose, seatbelt
+from harness.sandbox import choose, profile, seatbelt
 from harness.sandbox.profile import Profile
 from tests.support.helpers import bash, commit_all, events_of, git, of_type, put, running
 
@@ -71,6 +71,15 @@ async def test_credentials_and_journals_are_unreadable_but_ssh_still_works(run, 
         )
     assert not any(word in each["output"] for each in hidden for word in ("PRIVATE", '"session"', "PATH="))
     assert usable["output"].startswith("usable too")
+
+
+async def test_what_the_systems_ssh_config_includes_has_an_owner_that_ssh_accepts(run, home, monkeypatch):
+    roots = "/etc/shells"  # stands for a file of root's, which a test cannot make
+    put(home, {"ssh/config": "Include d/*.conf", "ssh/d/a.conf": f'  include "{roots}"\nInclude d/a.conf'})
+    monkeypatch.setattr(profile, "SSH_CONFIG", str(home / "ssh/config"))
+    (result,) = await run(f"ls -ln {roots} | awk '{{print $3}}'; cat {roots}")
+    owner, _, content = result["output"].partition("\n")
+    assert int(owner) in (0, os.getuid()) and content.startswith(Path(roots).read_text().strip())
 
 
 async def test_protected_folders_and_hooks_are_read_only_or_reported(backend, make, work):
@@ -144,7 +153,7 @@ async def test_with_no_working_sandbox_commands_ask(make, monkeypatch):
 
 
 def test_the_probe_rejects_a_back_end_that_confines_nothing(monkeypatch, state):
-    monkeypatch.setattr(choose, "wrapper", lambda backend: lambda profile, argv: argv)
+    monkeypatch.setattr(choose, "wrapper", lambda backend: lambda limits, argv: argv)
     assert choose.choose("auto", state) == "none" and not list(Path(state).glob("*"))
 
 
