@@ -56,6 +56,7 @@ class OpenAIClient(Client):
         self._link: Link | None = None
         self._users = 0
         self._windows: dict[str, int | None] = {}
+        self._answered: set[str] = set()  # the models that have replied, and so are loaded
 
     def hold(self) -> None:
         self._users += 1
@@ -94,6 +95,8 @@ class OpenAIClient(Client):
                 # Ollama tells the size that it really uses only here, and only once the model is loaded.
                 loaded = await (await self._connect()).listing(self.base_url.removesuffix("/v1") + "/api/ps", "models")
                 window = _window([row for row in loaded if row.get("name") in (self.model, self.model + ":latest")])
+            if not (window or self.model in self._answered):
+                return None
             self._windows[self.model] = window
         return self._windows[self.model]
 
@@ -118,6 +121,7 @@ class OpenAIClient(Client):
             try:
                 reply = await stream(link, body, emit, self.first_token_timeout, self.stall_timeout)
                 self.model = self.model or model
+                self._answered.add(model)
                 return self._stamp(reply, request, body)
             except Unreachable as cause:
                 remedy = "check that the server is running and that the base URL is right"

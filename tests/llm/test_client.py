@@ -1,3 +1,4 @@
+import json
 import socket
 import time
 
@@ -107,6 +108,22 @@ async def test_reasoning_goes_back_to_its_sender_only_also_after_a_resume(make, 
     assert len(sent["tool_calls"][0]["id"]) == 9
 
 
+async def test_signatures_go_back_after_a_compaction(make, client, server, work):
+    def step(number):
+        function = {"name": "read", "arguments": json.dumps({"path": "big", "offset": number + 1})}
+        return [
+            chunk({"tool_calls": [{"id": f"c{number}", "function": function, "extra_content": {"sig": number}}]}),
+            DONE,
+        ]
+
+    (work / "big").write_text("some words\n" * 500)
+    server.replies = [*map(step, range(12)), "done"]
+    events = await events_of(make(client, context_window=12_000))
+    sent = [call for message in server.requests[-1]["messages"] for call in message.get("tool_calls", ())]
+    assert "Compacted" in of_type(events, "notice")[0]["message"]
+    assert [call["extra_content"]["sig"] for call in sent] == list(range(12))
+
+
 async def test_deepseek_gets_reasoning_on_every_assistant_message(make, server):
     server.thinking, server.replies = True, [sse("one", reasoning="hm"), "two", "three"]
     agent = make(DeepSeekClient("sk-test", base_url=server.url))
@@ -174,6 +191,17 @@ async def test_openai_variables_never_reach_another_endpoint(make, client, serve
 async def test_the_context_size_comes_from_the_server(pages, make, client, server):
     server.pages = pages
     assert await client.context_window() == 4321
+
+
+async def test_a_size_that_is_told_only_once_the_model_is_loaded_is_learned(make, client, server):
+    def load(request):
+        server.pages = {"/api/ps": {"models": [{"name": "test-model", "context_length": 54321}]}}
+        return "loaded"
+
+    server.respond, agent = load, make(client)
+    await events_of(agent, "word " * 2000)
+    await events_of(agent)
+    assert agent.runtime.window.tokens == 54321
 
 
 async def test_a_silently_cut_prompt_is_reported(make, client, server):
