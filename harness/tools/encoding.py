@@ -18,10 +18,11 @@ class Text:
     text: str = ""
     encoding: str = "utf-8"
     bom: bytes = b""
+    strays: int = 0  # bytes that are not valid in UTF-8 text; each stands in `text` as a lone surrogate
 
     def encode(self, text: str) -> bytes:
         try:
-            return self.bom + text.encode(self.encoding)
+            return self.bom + text.encode(self.encoding, "surrogateescape" if self.strays else "strict")
         except UnicodeEncodeError as error:
             raise ToolError(
                 f"The file's encoding, {self.encoding}, cannot hold {text[error.start]!r}. Use an escape or "
@@ -47,9 +48,14 @@ def decode(data: bytes) -> Text | None:
         return Text(text, encoding, bom)
     if encoding != "utf-8":
         return None
+    # Other encodings form valid UTF-8 only by chance, so text that mostly does is UTF-8 with some damage.
+    text, valid = body.decode(errors="surrogateescape"), body.decode(errors="ignore")
+    strays = len(text) - len(valid)
+    if bom or len(valid) - len(valid.encode("ascii", "ignore")) > 2 * strays:
+        return Text(text, encoding, bom, strays)
     from charset_normalizer import from_bytes
 
     guess = from_bytes(body, cp_isolation=LEGACY).best()
     if guess and (text := _exact(body, guess.encoding)) is not None:
-        return Text(text, guess.encoding, bom)
-    return Text(body.decode("latin-1"), "latin-1", bom)  # the one reading that keeps any bytes
+        return Text(text, guess.encoding)
+    return Text(body.decode("latin-1"), "latin-1")  # the one reading that keeps any bytes

@@ -22,6 +22,7 @@ EDITS = {
     "BOM": (b"\xef\xbb\xbfa\n", "a", "b", b"\xef\xbb\xbfb\n"),
     "Latin-1": (b"# caf\xe9\nx = 1\n", "x = 1", "x = 2", b"# caf\xe9\nx = 2\n"),
     "GBK": (b"# \xbc\xc6\xca\xfd\nx = 1\n", "x = 1", "x = 2", b"# \xbc\xc6\xca\xfd\nx = 2\n"),
+    "UTF-8 with a stray byte": ("é 计数\nx\n".encode() + b"\x92", "数\nx", "数\nü", "é 计数\nü\n".encode() + b"\x92"),
     "UTF-16": ("é\r\nx\r\n".encode("utf-16"), "x", "y\nz", "é\r\ny\r\nz\r\n".encode("utf-16")),
     "no final newline": (b"a\nb", "a", "c", b"c\nb"),
     "two final newlines": (b"a\n\n", "a", r"\1", b"\\1\n\n"),
