@@ -36,6 +36,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
+from harness.cli.reflow import FoldAwareRenderer
 from harness.cli.terminal import Hooks, Terminal
 
 FRAME = 1 / 30
@@ -97,6 +98,7 @@ class InlineTerminal(Terminal):
             output=self._output,
             color_depth=ColorDepth.from_env(), erase_when_done=True, min_redraw_interval=FRAME / 2,
         )  # fmt: skip
+        self._app.renderer = FoldAwareRenderer(self._app.renderer.style, self._output)
         self._app.ttimeoutlen = 0.03
 
     def _note_typing(self, buffer: Buffer) -> None:

@@ -1,5 +1,7 @@
 import re
+import shutil
 import signal
+import subprocess
 import termios
 import time
 
@@ -10,7 +12,7 @@ from harness.cli.launch import Setup
 from harness.config import Connection, read
 from harness.providers import PROVIDERS, Provider
 from harness.settings import Settings
-from tests.support.helpers import put, running
+from tests.support.helpers import COMMAND, eventually, put, running
 from tests.support.server import DONE, HANG, call, chunk, sse
 from tests.support.terminal import Terminal
 
@@ -120,6 +122,30 @@ def test_each_streamed_line_is_in_the_scrollback_once_despite_a_resize(launch, e
     repl.see("— 1 step")
     assert [line for line in repl.lines if "row" in line] == [f"row_{number:03}" for number in range(200)]
     assert not re.search(rb"\x1b\[(2J|3J|\?1049h)", repl.raw)
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="needs a terminal that folds lines")
+def test_narrowing_a_terminal_that_folds_leaves_no_copy(endpoint, home):
+    def tmux(*args):
+        argv = ["tmux", "-u", "-f", "/dev/null", "-S", home / "tmux", *args]
+        return subprocess.run(argv, capture_output=True, text=True, timeout=20).stdout
+
+    def shown():
+        return tmux("capture-pane", "-p", "-J", "-S", "-")
+
+    endpoint.replies = [[chunk({"content": "finished\nLIVE " + "word " * 30}), HANG, chunk({"content": "end"}), DONE]]
+    tmux("new-session", "-d", "-x", "100", "-y", "24", *COMMAND, "go")
+    try:
+        eventually(lambda: "LIVE" in shown())
+        tmux("send-keys", "DRAFT" + " draft" * 12 + "!")
+        eventually(lambda: "draft!" in shown())
+        tmux("resize-window", "-x", "40")
+        eventually(lambda: "\n" + "word " * 7 + "word\n" in re.sub(r" +\n", "\n", shown()))
+        endpoint.release.set()
+        eventually(lambda: "— 1 step" in shown())
+        assert [shown().count(word) for word in ("finished", "LIVE", "DRAFT")] == [1, 1, 1]
+    finally:
+        tmux("kill-server")
 
 
 def test_editing(launch, endpoint, work):
