@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from harness import atomic
 from harness.errors import ConfigError
 from harness.providers import PROVIDERS, provider_at, same_endpoint
 from harness.settings import Options, Settings, one_of, option, private_dir, text, validated, whole_number
@@ -87,10 +88,8 @@ def save(state: Path, **values: str) -> Path:
     path = private_dir(state) / "config.toml"
     old = path.read_text(encoding="utf-8-sig") if path.exists() else ""
     replaced = re.compile(rf"(?im)^[ \t]*({'|'.join(values).replace('_', '[-_]')})[ \t]*=.*\n?")
-    draft = path.with_suffix(".new")
-    draft.touch(mode=0o600)
-    draft.write_text(tomli_w.dumps(values) + replaced.sub("", old), encoding="utf-8")
-    return draft.replace(path.resolve())
+    atomic.write(str(path.resolve()), (tomli_w.dumps(values) + replaced.sub("", old)).encode(), mode=0o600)
+    return path
 
 
 def load(state: Path, flags: Mapping[str, Any], environ: Mapping[str, str]) -> tuple[Connection, Settings]:
