@@ -84,3 +84,9 @@ def test_which_values_in_an_env_file_are_secret(work):
     secrets.learn([str(work / ".env")])
     masked = secrets.mask((work / ".env").read_text())
     assert masked.startswith(plain) and not [part for _, part in secret.values() if part in masked]
+
+
+async def test_the_npm_token_is_masked_although_commands_can_read_it(use, home):
+    (home / ".npmrc").write_text("//registry.example.invalid/:_authToken=npm_madeUp0123456789\n")
+    (result,) = await use(bash("cat ~/.npmrc"))
+    assert "_authToken=[secret:" in result["output"] and "madeUp" not in result["output"]

@@ -1,7 +1,10 @@
 import asyncio
 import gzip
 import re
+import shutil
 import socket
+import ssl
+import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -81,6 +84,27 @@ async def test_content_types(fetch, site):
     assert (await fetch(f"{site.url}/png")).startswith("Binary (image/png), 5 bytes")
     offset = int(re.search(r"offset=(\d+)", await fetch(f"{site.url}/long"))[1])
     assert await fetch(f"{site.url}/long", offset) == "a" * (15_000 - offset) + "END"
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+async def test_https_checks_the_certificate_against_the_name(fetch, site, work, monkeypatch):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=localhost"
+    subprocess.run([*make.split(), "-addext", "subjectAltName=DNS:localhost"], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert", "key")
+    plain = site.get_request
+
+    def get_request():
+        connection, address = plain()
+        return tls.wrap_socket(connection, server_side=True), address
+
+    site.get_request = get_request
+    url, hosts = f"https://localhost:{site.server_port}/json", ["localhost", "127.0.0.1"]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: [(socket.AF_INET, 0, 0, "", ("127.0.0.1", 0))])
+    assert "CERTIFICATE_VERIFY_FAILED" in await fetch(url, fetch_hosts=hosts)
+    monkeypatch.setenv("SSL_CERT_FILE", str(work / "cert"))
+    assert await fetch(url, fetch_hosts=hosts) == '{"a": 1}'
+    assert "mismatch" in await fetch(url.replace("localhost", "127.0.0.1"))
 
 
 async def test_limits(fetch, site, monkeypatch):
