@@ -71,9 +71,21 @@ def one_of(*choices: str) -> Parse:
 
 
 def rules(value: Any) -> tuple[str, ...]:
-    if not all(map(RULE.fullmatch, texts(value))):
-        raise ValueError('a list of rules such as "bash(git status)", "edit(src/**)" or "fetch(example.com)"')
-    return texts(value)
+    """Refuses a rule that could never match, since a deny rule must not fail in silence."""
+    parsed = []
+    for rule in texts(value):
+        found = RULE.fullmatch(rule)
+        if not found:
+            raise ValueError('a list of rules such as "bash(git status)", "edit(src/**)" or "fetch(example.com)"')
+        kind, argument = found[1], (found[2] or "").strip()
+        if kind in ("bash", "unsandboxed"):
+            argument = re.sub(r"(^|\s+|:)\*$", "", argument)  # a prefix covers what follows it anyway
+            if "*" in re.sub(r"(['\"]).*?\1", "", argument):
+                raise ValueError('rules with whole words, such as "bash(git push)"; quote a * that is meant as it is')
+        elif kind == "fetch" and not re.fullmatch(r"[\w.*-]*(:\d+)?|[\da-fA-F:]+", argument):
+            raise ValueError('rules with a host alone, such as "fetch(example.com)" or "fetch(*.example.com)"')
+        parsed.append(f"{kind}({argument})" if argument else kind)
+    return tuple(parsed)
 
 
 def option(default: Any, parse: Parse) -> Any:

@@ -5,7 +5,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from itertools import dropwhile, islice, pairwise, takewhile
+from itertools import dropwhile, groupby, islice, pairwise, takewhile
 
 from harness.permissions.syntax import ASSIGNMENT, UNKNOWN, Command
 from harness.workspace import SKIPPED, spellings
@@ -22,14 +22,21 @@ RUNNERS = frozenset(
     ("make", "just", "npm", "pnpm", "yarn", "pip", "pip3", "uv", "cargo", "go", "docker", "gh", "kubectl")
 )
 NO_PATHS = frozenset(("echo", "printf", "export", "local", "declare", "unset", "basename", "dirname", "tr", "which"))
-PATTERN_FIRST = frozenset(("grep", "egrep", "fgrep", "rg", "ag", "sed", "awk", "gawk", "jq", "git grep"))
+PATTERN_FIRST = frozenset(("grep", "egrep", "fgrep", "rg", "ag", "sed", "awk", "gawk", "jq", "yq"))
+# These git commands take branch names, so a word is a path only if it exists or follows `--`.
+TAKE_REFS = frozenset((
+    "branch", "switch", "checkout", "tag", "push", "pull", "fetch", "merge", "rebase", "diff", "log", "reset",
+    "cherry-pick", "merge-base", "rev-parse", "rev-list",
+))  # fmt: skip
 # Options whose value is text, by program; "" holds those of any program.
 TEXT_OPTIONS = {
     "": "--message --exclude --exclude-dir --extend-exclude --include --ignore --title --body --grep --regexp "
-    "--format --pretty --output-format --type --mode --name",
+    "--format --pretty --output-format --type --mode --name --tag --max-count --context --after-context "
+    "--before-context",
     "git": "-m -am -qm -sm -nm -qam -asm -sam -b -B -S -G -e", "grep": "-e -A -B -C -m", "sed": "-e", "awk": "-F -v",
     "rg": "-e -g --glob -t -T -A -B -C -m", "find": "-name -iname -path -ipath -regex", "pytest": "-k -m", "tree": "-I",
     "python": "-c -m -k", "python3": "-c -m -k", "node": "-e", "perl": "-e -pe -ne", "zip": "-x",
+    "docker": "-t",
 }  # fmt: skip
 
 
@@ -160,45 +167,68 @@ def deleted(script: list[Command]) -> list[str]:
         for find in finds if fed else [command] if command in finds and "-delete" in command.words else []:
             roots = list(takewhile(lambda word: word[:1] not in "-(!", find.words[1:])) or ["."]
             found = [os.path.realpath(path) for root in roots for path in _expand(root, find.cwd)]
-            names = [name for option, name in pairwise(find.words) if option == "-name"]
-            exact = names and not {"-not", "!", "-path", "-regex", "-iname"} & set(find.words)
-            paths += [path for root in found for path in _named_below(root, names)] if exact else found
+            names = _names_sought(find.words)
+            paths += [path for root in found for path in _named_below(root, names)] if names else found
     return paths
 
 
+def _names_sought(words: list[str]) -> list[str]:
+    """Names, one of which all that a `find` acts on must have; none if it may act on anything."""
+    if any(one in ("!", "-not") and other == "(" for one, other in pairwise(words)):
+        return []
+    names = []
+    for divides, branch in groupby(words, lambda word: word in ("-o", "-or", ",")):
+        tests = list(takewhile(lambda word: not word.startswith(("-delete", "-exec", "-ok", "-print")), branch))
+        triples = zip(["", *tests], tests, tests[1:], strict=False)
+        own = [name for before, test, name in triples if test in ("-name", "-iname") and before not in ("!", "-not")]
+        if not (own or divides):
+            return []
+        names += own
+    return names
+
+
 def _named_below(root: str, names: list[str]) -> list[str]:
-    """What `find ROOT -name` would find; the root itself if there is too much to look through."""
-    found = []
+    """What `find ROOT -iname` would find; the root itself if there is too much to look through."""
+    found: list[str] = []
+    wanted = re.compile("|".join(map(fnmatch.translate, names)), re.IGNORECASE).match
     for number, (folder, folders, files) in enumerate(os.walk(root)):
         if number > 20_000:
             return [root]
-        found += [f"{folder}/{each}" for name in names for each in fnmatch.filter(folders + files, name)]
+        found += (f"{folder}/{each}" for each in filter(wanted, folders + files))
         folders[:] = [name for name in folders if name not in SKIPPED]
     return found
 
 
 def _path_words(command: Command) -> Iterator[str]:
     program, args = command.program, command.words[1:]
-    subcommand, git_args, _ = git_call(command)
+    subcommand, git_args, folder = git_call(command)
     if program in NO_PATHS or command.wrapper or subcommand == "check-ignore":
         return
     if subcommand:
         args = args[: -len(git_args) - 1] + git_args
     text_options = f"{TEXT_OPTIONS['']} {TEXT_OPTIONS.get(program, '')}".split()
-    explicit = {"-e", "-f", "--regexp", "--files"} & set(args)
+    explicit = any(re.match(r"-[ef]|--(regexp|expression|files?)(=|$)", arg) for arg in args)
     pattern_next = (program in PATTERN_FIRST or subcommand == "grep") and not explicit
     names_only = program in RUNNERS or subcommand in ("branch", "switch", "checkout", "tag", "push", "pull", "merge")
     remote = program == "ssh" or (program in ("docker", "podman", "kubectl") and bool({"exec", "run"} & set(args[:2])))
+    options = True  # until `--`
     for before, word in zip(["", *args], args, strict=False):
-        if before in text_options or word.partition("=")[0] in text_options or re.match(r"(?!file:)\w+://", word):
+        if options and (before in text_options or word.partition("=")[0] in text_options):
             continue
-        if not word or word == "--":
-            names_only = names_only and not (word and subcommand)
+        if (program, before, word) == ("sed", "-i", ""):  # the empty suffix that macOS wants
+            continue
+        if options and word == "--":
+            options, names_only = False, names_only and not subcommand
+            continue
+        if pattern_next and not (options and word.startswith("-")):
+            pattern_next = False
+            continue
+        if not word or re.match(r"(?!file:)\w+://", word):
             continue
         if remote and word.startswith("/") and before not in ("-i", "-v", "--env-file"):
             continue
-        if pattern_next and not word.startswith("-"):
-            pattern_next = False
+        ref = options and subcommand in TAKE_REFS and re.fullmatch(r"\w[\w./-]*", word)
+        if ref and not os.path.lexists(os.path.join(folder, word)):
             continue
         word = re.sub(r"^(-[\w-]+=|-[a-zA-Z](?=/)|[io]f=|(\w+=)?@|file://)", "", word)
         if subcommand in ("show", "cat-file"):
@@ -237,7 +267,10 @@ def prefix(words: list[str]) -> list[str]:
     settings = list(takewhile(ASSIGNMENT.match, words))
     rest = words[len(settings) :]
     program = os.path.basename(rest[0]) if rest else ""
-    if rest[1:2] in (["-m"], ["run"], ["exec"], ["compose"]):
+    second = "".join(rest[1:2])
+    if second in _BY_FLAGS:
+        length = 0
+    elif program == "gh" or second in _GROUPS:
         length = 3
     elif program in RUNNERS or program in ("git", "ruff", "poetry"):
         length = 2
@@ -253,3 +286,10 @@ _BY_NAME = frozenset((
     "ls", "cat", "head", "tail", "wc", "grep", "echo", "printf", "pwd", "diff", "stat", "file", "du", "tree", "cut",
     "sort", "uniq", "tr", "jq", "sleep", "mkdir", "touch", "pytest", "mypy", "tsc", "eslint", "jest", "vitest",
 ))  # fmt: skip
+# Second words after which the third names the job: `git stash list` must not allow `git stash clear`.
+_GROUPS = frozenset((
+    "-m", "run", "exec", "compose", "stash", "remote", "worktree", "submodule", "reflog", "notes", "pip", "tool",
+    "cache", "volume", "system", "image", "container", "network",
+))  # fmt: skip
+# And those that look or destroy, depending on their options.
+_BY_FLAGS = frozenset(("branch", "tag", "config", "reset", "push", "api"))

@@ -7,6 +7,7 @@ from typing import Literal
 
 from harness.permissions import commands
 from harness.permissions.syntax import UNKNOWN, Script
+from harness.planfile import FOLDER as PLANS
 from harness.planfile import is_plan
 from harness.workspace import within
 
@@ -44,7 +45,9 @@ def command_effect(script: Script, workspace: str) -> Effect:
         named = list(commands.named(command))
         written = [os.path.normpath(os.path.join(command.cwd, target)) for target in command.writes]
         looks = command.program in _LOOKERS or (command.program, command.words[1:2]) == ("sed", ["-n"])
-        if any(is_plan(path, workspace) for path in (written if looks else named)):
+        # A glob such as **/*.md may only be read. If it does change a plan, `execute` refuses that plan.
+        aimed = PLANS in " ".join([os.path.relpath(command.cwd, workspace), *command.words]).lower()
+        if any(is_plan(path, workspace) for path in (named if aimed and not looks else written)):
             effect.breach = effect.breach or "only the user changes a plan. Use `read` to see it"
         paths |= dict.fromkeys(named)
         if command.settings or not (command.wrapper or command.program in ("", "cd")):
@@ -56,7 +59,7 @@ def command_effect(script: Script, workspace: str) -> Effect:
     return effect
 
 
-_LOOKERS = frozenset(("cat", "head", "tail", "grep", "rg", "wc", "ls", "diff", "git"))
+_LOOKERS = frozenset(("cat", "head", "tail", "grep", "rg", "wc", "ls", "diff", "git", "nl", "less", "stat", "file"))
 
 
 def is_public(address: str) -> bool:

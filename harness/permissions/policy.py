@@ -3,6 +3,7 @@
 import os
 import shlex
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
@@ -109,7 +110,7 @@ def _arguments(rules: tuple[str, ...], kind: str) -> list[str]:
 
 
 def _named(name: str, rules: tuple[str, ...], kind: str) -> bool:
-    return any(argument.lower() in ("", name.lower()) for argument in _arguments(rules, kind))
+    return any(fnmatchcase(name.lower(), argument.lower() or "*") for argument in _arguments(rules, kind))
 
 
 def _starts(part: list[str], prefixes: list[str]) -> bool:
@@ -136,7 +137,7 @@ def _denying_rule(effect: Effect, policy: Policy) -> str:
                 (kind == "bash" or (kind == "unsandboxed" and effect.unsandboxed))
                 and any(_starts(part, argument) for part in parts)
             )
-            or (effect.host and _named(effect.host, (rule,), "fetch"))
+            or (effect.host and any(_named(effect.host + port, (rule,), "fetch") for port in ("", f":{effect.port}")))
             or (effect.tool and _named(effect.tool, (rule,), "tool"))
         ):
             return rule

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ WRAPPERS = {
     "stdbuf": ("-i -o -e", 0), "time": ("-f -o", 0), "exec": ("-a", 0), "flock": ("-w -E --timeout", 1),
     "watch": ("-n --interval", 0), "parallel": ("-j -n --jobs", 0), "taskset": ("", 1), "chrt": ("", 1),
     "strace": ("-e -o -s", 0), "uv run": ("--with --python -p --project --group --extra --directory", 0),
-    "conda run": ("-n -p --name --prefix", 0),
+    "conda run": ("-n -p --name --prefix", 0), "direnv exec": ("", 1),
     **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "bundle exec", "npm exec", "pnpm exec"), ("", 0)),
     **dict.fromkeys(
         ("nohup", "setsid", "command", "builtin", "busybox", "coproc", "caffeinate", "npx"), ("", 0)
@@ -68,7 +68,7 @@ class Script:
         self._cwd = cwd
         self._previous = cwd  # for `cd -`
         self._pushed: list[str] = []  # for `popd`
-        self._variables = {"HOME": [home]}
+        self._variables = {"HOME": [home], "TMPDIR": ["/tmp"]}
         try:
             self._read(source)
         except RecursionError:
@@ -164,6 +164,10 @@ class Script:
             self._add(Command(args, command.cwd, stdin=command.stdin, guessed=True))
         elif program == "git" and "foreach" in args:
             self._read(" ".join(arg for arg in args[args.index("foreach") + 1 :] if arg != "--recursive"))
+        elif program == "git" and "rebase" in args:
+            for option, value in pairwise(word for arg in args for word in re.split(r"(?<=^--exec)=", arg)):
+                if option in ("-x", "--exec"):
+                    self._read(value)
         elif program in ("eval", "trap"):
             self._nested(command, " ".join(args if program == "eval" else args[:1]))
         elif program in SHELLS:
@@ -179,8 +183,9 @@ class Script:
             elif earlier and (not operands or "-s" in args):  # its script is piped in
                 echoed = earlier.words[1:] if earlier.program in ("echo", "printf") else earlier.stdin
                 self._read(" ".join(word for word in echoed if word not in ("-e", "-n")))
-        elif program == "find":
-            starts = [i for i, arg in enumerate(args) if arg in ("-exec", "-execdir", "-ok", "-okdir")]
+        elif program in ("find", "fd", "fdfind"):
+            runs = ("-exec", "-execdir", "-ok", "-okdir", "-x", "-X", "--exec", "--exec-batch")
+            starts = [i for i, arg in enumerate(args) if arg in (runs[:4] if program == "find" else runs[4:])]
             for start in starts:
                 end = next((i for i in range(start, len(args)) if args[i] in (";", "+")), len(args))
                 self._add(Command(args[start + 1 : end], command.cwd, fed=True))
@@ -210,7 +215,7 @@ class Script:
         )
         while args and (args[0].startswith("-") or ASSIGNMENT.match(args[0]) or operands):
             word, *args = args
-            if args and (program, word) in (("env", "-S"), ("flock", "-c")):
+            if args and (program, word) in (("env", "-S"), ("flock", "-c"), ("npx", "-c")):
                 return self._nested(command, " ".join(args))
             if word in valued.split():
                 if args and word in ("-C", "--chdir", "--directory"):

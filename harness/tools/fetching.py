@@ -33,7 +33,7 @@ def _address(url: str) -> "URL":
 
     with suppress(httpx2.InvalidURL, UnicodeError):
         address = httpx2.URL(url.strip())
-        if address.scheme in ("http", "https") and address.host and (address.port or 0) < 65536:
+        if address.scheme in ("http", "https") and re.fullmatch(r"[^*]+", address.host) and (address.port or 0) < 65536:
             return address
     raise ToolError(f"{brief(url, 100)} is not an http:// or https:// URL. For a file, use read.", "invalid_args")
 

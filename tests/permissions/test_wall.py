@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from harness import Mode
+from harness import ConfigError, Mode
 from harness.permissions.effects import Effect, command_effect
 from harness.permissions.paths import PathWall
 from harness.permissions.policy import Policy, decide
 from harness.permissions.syntax import Script
-from harness.settings import PROTECTED
+from harness.settings import PROTECTED, Settings
 from harness.workspace import spellings
 from tests.support.helpers import SHARED, needs_shared, put
 
@@ -99,6 +99,19 @@ cat "${HOME}/.netrc"
 cat ~/.mini-harness/config.toml
 sed -i s/no/yes/ plans/a.md
 echo x >> plans/a.md
+cd plans; sed -i s/no/yes/ a.md
+grep -c '' .env
+sed '' .env
+grep --regexp=A .env
+grep -eA .env
+grep -- -x .env
+git diff raw/a.csv
+git log -p -- archive/old
+git rebase -x 'git push -f' main
+git rebase --exec='git push -f' main
+npx -c 'rm -rf x'
+direnv exec . rm -rf x
+fd -x rm -rf
 """.strip().split("\n")
 DENIED += [
     "cat <<EOF | bash\nrm -rf x\nEOF",
@@ -149,13 +162,20 @@ cat plans/a.md
 diff <(ls) a
 python -c "print('rm -rf x')"
 timeout 5 grep raw a.py
+git fetch origin agents/fix
+git branch -D archive/old
+docker build -t agents/web .
+rg -n --max-count 3 "/etc/hosts" src
+yq '.env.PYTHON' ci.yml
+npx prettier --check 'p*/*.md'
+nl plans/a.md
 """.strip().split("\n")
 PASSED += ["cat <<'EOF'\n$(sudo true) `sudo true`\nEOF"]
 
 
 @pytest.fixture
 def judge(work, home, state):
-    put(work, dict.fromkeys(["raw/a.csv", "agents/a.md", "src/a.py", ".env", ".git/HEAD"], ""))
+    put(work, dict.fromkeys(["raw/a.csv", "agents/a.md", "src/a.py", "plans/a.md", ".env", ".git/HEAD"], ""))
     put(home, {".ssh/id_ed25519": ""})
     (work / "shortcut").symlink_to("raw")
 
@@ -268,3 +288,25 @@ def test_a_deny_rule_beats_everything_else(judge):
         Effect("network", host="example.com"),
     ):
         assert "deny rule" in judge(effect, **rules).reason, effect
+
+
+def test_a_deny_rule_holds_or_is_refused(judge):
+    def denies(rule, what):
+        return judge(what, deny=Settings.of({"deny": rule}).deny).verdict == "deny"
+
+    assert all(denies(f"bash({rule})", "git push a b") for rule in ("git push *", "git push:*", "git *", "*"))
+    assert not denies("bash(git push *)", "git status") and denies("bash(rm '*.a')", "rm *.a")
+    page = Effect("network", host="a.example.com", port=443)
+    assert denies("fetch(*.example.com)", page) and denies("fetch(a.example.com:443)", page)
+    for rule in ("bash(git push*)", "bash(git * -f)", "fetch(https://example.com)"):
+        with pytest.raises(ConfigError, match="deny must be"):
+            denies(rule, "true")
+
+
+@pytest.mark.parametrize(
+    ("approved", "other"),
+    [("gh pr view 1", "gh pr merge 1"), ("git stash list", "git stash clear"), ("git branch", "git branch -D main")],
+)
+def test_always_on_a_look_allows_no_destruction(approved, other, judge):
+    grants = judge(approved, mode=Mode.YN).grants
+    assert [judge(each, mode=Mode.YN, allow=grants).verdict for each in (approved, other)] == ["allow", "ask"]
