@@ -10,27 +10,38 @@ from pathlib import Path
 
 from harness.workspace import SKIPPED
 
-_CERTAIN = r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|API_?KEY|CREDENTIAL)S?(_|\d*$)|(?<!BY|OM)PASS$|(^|_)PW$|_PWD$"
-_CREDENTIAL = re.compile(rf"(?i){_CERTAIN}|(^|_)(KEY|PAT|AUTH|DSN)(_|\d*$)|^OPENAI_CUSTOM_HEADERS$")
+_CERTAIN = re.compile(
+    r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|(API|PRIVATE|SECRET)_?KEY|CREDENTIAL)S?(_|\d*$)"
+    r"|(?<!BY|OM)PASS$|(^|_)PW$|_PWD$"
+)
+_LIKELY = re.compile(
+    r"(?i)(^|_)((ACCESS)?KEY|PAT|AUTH|AUTHORIZATION|DSN|CONNECTION_?STRING)(_|\d*$)|(CUSTOM|OTLP\w*)_HEADERS$"
+)
 _HARMLESS = re.compile(
-    r"(?i)_(SOCK|FILE|PATH|DIR|URL|URI|HOST|ENDPOINT|NAME|USER|TYPE|MODE|TIMEOUT|TTL|ENABLED|PROVIDER)$"
-    r"|PUBLIC_KEY|^GIT_CONFIG_KEY_|^MAX_"
+    r"(?i)_(SOCK|FILE|PATH|DIR|URL|URI|HOST|ENDPOINT|NAME|USER|TYPE|MODE|TIMEOUT|TTL|ENABLED|PROVIDER|LENGTH|LIMIT"
+    r"|METHOD|HASHER|ALGORITHM)$|PUBLIC_KEY|^GIT_CONFIG_KEY_|^MAX_"
+)
+# Inside a longer value, such as a connection string or a list of headers.
+_EMBEDDED = re.compile(
+    r"(?i)(?:(?:password|pwd|secret|token|(?:account|access|api)[-_]?key)=|\bbearer )([^\s;,&$'\"]+)"
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z\d]{16})[\w+=-][\w+/=.-]{19,}")
 _URL_TOKEN = re.compile(r"(?i)[?&]\w*(?:key|token|secret|sig)\w*=([^&#\s]+)|/((?=[\w-]*\d)[\w-]{24,})(?=/|$)")
 _WORDS = re.compile(r"[A-Za-z_.:-]{,19}")
 _PLACEHOLDER = re.compile(
-    r"(?i)password|postgres|changeme|localhost|example|development|production|\$\{?\w+\}?|[~.]?/[\w./-]*/[\w.-]*\.\w+"
+    r"(?i)password|postgres|changeme|localhost|example|development|production|authorization|x-[a-z-]+|"
+    r"\$\{?\w+\}?|[~.]?/[\w./-]*/[\w.-]*\.\w+"
 )
 _ASSIGNMENT = re.compile(
-    r"""(?m)^[ \t]*(?:export[ \t]+|//\S+:)?([\w.]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))"""
+    r"""(?m)^[ \t]*(?:export[ \t]+|//\S+:)?([\w.]+)[ \t]*(?:=|: )[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))"""
 )
 SHORTEST = 8  # a shorter value would mask ordinary words and numbers
 
 
 def is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL.search(name)) and not _HARMLESS.search(name)
+    named = (_CERTAIN.search(name) or _LIKELY.search(name)) and not _HARMLESS.search(name)
+    return bool(named) or name.upper().endswith(("WEBHOOK", "WEBHOOK_URL"))
 
 
 def is_env_file(name: str) -> bool:
@@ -50,12 +61,21 @@ def env_files_near(root: str) -> Iterator[str]:
                     yield entry.path
 
 
+def project_names(root: str) -> Iterator[str]:
+    """The names of the workspace, and of the folders at its top and in `src`."""
+    yield os.path.basename(root)
+    for folder in (root, root + "/src"):
+        with suppress(OSError), os.scandir(folder) as entries:
+            yield from (entry.name for entry in islice(entries, 5000) if entry.is_dir())
+
+
 class Secrets:
     """The secret values met so far, each with the mask that stands for it."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._masks: dict[str, str] = {}
         self._keys: set[str] = set()
+        self._public: set[str] = set()
         for name, value in environ.items():
             self._consider(name, value, is_credential(name))
 
@@ -63,6 +83,11 @@ class Secrets:
         if key and len(key) >= SHORTEST:
             self._keys.add(key)
             self._add("API_KEY", key)
+
+    def exempt(self, names: Iterable[str]) -> None:
+        """Never masks these. A password that is the project's own name would garble every path and import."""
+        self._public |= set(names) - self._keys
+        self._masks = {value: mask for value, mask in self._masks.items() if value not in self._public}
 
     def learn(self, env_files: Iterable[str]) -> None:
         for path in filter(os.path.isfile, env_files):
@@ -75,16 +100,16 @@ class Secrets:
 
     def _consider(self, name: str, value: str, secret: bool) -> None:
         # SORT_KEY=created_at is no secret, and masking it would garble source code.
-        if _WORDS.fullmatch(value) and not re.search(_CERTAIN, name, re.IGNORECASE):
+        if _WORDS.fullmatch(value) and not _CERTAIN.search(name):
             return
         # Each line of a multi-line key counts alone, because grep shows them alone.
         parts = re.split(r"\n|\\n", value) + [value.replace('\\"', '"')] * ('\\"' in value) if secret else []
-        for part in _URL_PASSWORD.findall(value) + parts:
+        for part in _URL_PASSWORD.findall(value) + _EMBEDDED.findall(value) + parts:
             if not _PLACEHOLDER.fullmatch(part) and not part.startswith("-----"):
                 self._add(name, part.strip())
 
     def _add(self, name: str, value: str) -> None:
-        if len(value) >= SHORTEST and value not in self._masks:
+        if len(value) >= SHORTEST and value not in self._masks and value not in self._public:
             masks = self._masks | {value: f"[secret:{name}]"}
             self._masks = dict(sorted(masks.items(), key=lambda item: -len(item[0])))
 
@@ -113,7 +138,8 @@ class Secrets:
         def secret(name: str, value: str) -> bool:
             # Proxy and package index addresses stay, or nothing could be installed; they are still masked.
             login = _URL_PASSWORD.search(value) and not re.search(r"(?i)proxy|index|registry", name)
-            return is_credential(name) or bool(login) or any(key in value for key in self._keys)
+            setting = len(value) < SHORTEST and not _CERTAIN.search(name)  # such as CACHE_KEY=v1
+            return (is_credential(name) and not setting) or bool(login) or any(key in value for key in self._keys)
 
         return {
             name: value

@@ -90,3 +90,17 @@ async def test_the_npm_token_is_masked_although_commands_can_read_it(use, home):
     (home / ".npmrc").write_text("//registry.example.invalid/:_authToken=npm_madeUp0123456789\n")
     (result,) = await use(bash("cat ~/.npmrc"))
     assert "_authToken=[secret:" in result["output"] and "madeUp" not in result["output"]
+
+
+def test_credentials_are_told_from_settings():
+    secret = dict.fromkeys(["AUTHORIZATION", "PRIVATEKEY", "SLACK_WEBHOOK_URL", "STORAGE_CONNECTION_STRING"], TOKEN)
+    plain = {"PASSWORD_MIN_LENGTH": "12", "AUTH_METHOD": "none", "CACHE_KEY": "v1", "PASSWORD_HASHER": "argon2id"}
+    secrets = Secrets(plain | {"CONN": f"Server=db;Password={DOTENV};", "TOKEN_HEADER": "Authorization"})
+    assert secrets.scrub(secret | plain, ()) == plain
+    assert secrets.mask(f"argon2id Authorization {DOTENV}") == "argon2id Authorization [secret:CONN]"
+
+
+async def test_a_password_that_is_the_projects_name_is_not_masked(use, work):
+    put(work, {".env": f"DB_PASSWORD=myproject\nTOKEN: {DOTENV}", "myproject/a.py": f"import myproject # {DOTENV}"})
+    (result,) = await use(read("myproject/a.py"))
+    assert result["output"] == "1\timport myproject # [secret:TOKEN]"

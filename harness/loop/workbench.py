@@ -11,7 +11,7 @@ from pathlib import Path
 from harness import atomic
 from harness.errors import ToolError
 from harness.events import Emit, notice
-from harness.masking import Secrets, env_files_near
+from harness.masking import Secrets, env_files_near, project_names
 from harness.messages import Call, Json
 from harness.permissions.effects import Effect
 from harness.permissions.policy import Policy
@@ -54,6 +54,7 @@ class Workbench:
         """Reads the .env files known so far; with `search`, also looks for them near the top. Blocks."""
         if search:
             self._env_files.update(env_files_near(self.root))
+            self.secrets.exempt(project_names(self.root))
         self._env_files |= self.session.snapshots.env_files
         self.secrets.learn([*self._env_files, f"{self.policy.wall.home}/.npmrc"])  # npm needs that one readable
 
