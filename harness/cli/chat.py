@@ -34,10 +34,13 @@ class Chat:
         self._in_turn = False
         self._errand: asyncio.Task[Any] | None = None
         self._steers: set[asyncio.Task[None]] = set()
+        self._typed: dict[str, str] = {}  # each queued message as it was typed, without its attachments
         self.adopt(agent)
 
     def adopt(self, agent: Agent) -> None:
         self.agent = agent
+        self._reports: list[str] = []  # of `!` commands, for the next prompt
+        self._sent: list[str] = []  # those that went with the last one
         agent.runtime.gate.approve = self._approve
         self._measure()
 
@@ -82,12 +85,21 @@ class Chat:
 
     async def _handle(self, line: str) -> None:
         if line.startswith("!") and line[1:]:
-            await self.errand("running", sharing.run_command(self.agent, self.view, line[1:]))
+            await self.errand("running", self._run_own(line[1:]))
         elif slash.is_command(line):
             await slash.run(self, line)
         else:
             await sharing.attach(self.agent, self.screen, line)
+            self._sent, self._reports = self._reports, []
             await self.turn(self.agent.run(line))
+
+    async def _run_own(self, command: str) -> None:
+        self._share([await sharing.run_command(self.agent, self.view, command)])
+
+    def _share(self, reports: list[str]) -> None:
+        self._reports += reports
+        for report in reports:
+            self.agent.share(report)
 
     async def errand(self, activity: str, work: Coroutine[Any, Any, None]) -> None:
         """Runs something that is not a turn, so that Ctrl+C stops it too."""
@@ -139,6 +151,8 @@ class Chat:
         key = await self.terminal.choose("[C]ontinue [D]iscard [Q]uit", "cdq")
         if key == "d":
             self._return_to_draft([await self.undo("Discarded. Restored")])
+            self._share(self._sent)
+            self._sent = []
         elif key == "q":
             for text in self.agent.runtime.steering:
                 session.record("steer", text=text)
@@ -156,7 +170,8 @@ class Chat:
         """Offers `texts`, and messages that the model never got, for editing."""
         steering = self.agent.runtime.steering
         if texts or steering:
-            self.terminal.swap_draft("\n".join(filter(None, [*texts, *steering, self.terminal.swap_draft("")])))
+            typed = (self._typed.get(text, text) for text in steering)
+            self.terminal.swap_draft("\n".join(filter(None, [*texts, *typed, self.terminal.swap_draft("")])))
             steering.clear()
 
     async def _approve(self, request: ApprovalRequest) -> Answer:
@@ -181,7 +196,8 @@ class Chat:
         if not self._in_turn:
             return False
         at_once = re.match(r"/(help|mode|cost|permissions|reasoning)\b", line)
-        if line.startswith("!") or (slash.is_command(line) and not at_once):
+        # Behind a line that waits, a message waits too: it may be about that command's output.
+        if not at_once and (line.startswith("!") or slash.is_command(line) or not self._lines.empty()):
             self.screen.say(f"{line} waits for the end of this turn.", "dim")
             return False
 
@@ -192,6 +208,7 @@ class Chat:
                 else:
                     await sharing.attach(self.agent, self.screen, line)
                     self.agent.steer(line)
+                    self._typed[self.agent.runtime.steering[-1]] = line
             except HarnessError as error:
                 self.screen.say(str(error), "red", "✗ ")
 

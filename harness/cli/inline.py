@@ -144,7 +144,8 @@ class InlineTerminal(Terminal):
 
         @keys.add("enter", filter=editing)
         def enter(event: KeyPressEvent) -> None:
-            if buffer.document.text_before_cursor.endswith("\\") and not self.question:
+            just_typed = [press.key for press in event.previous_key_sequence] == ["\\"]  # and not pasted
+            if just_typed and buffer.document.text_before_cursor.endswith("\\") and not self.question:
                 buffer.delete_before_cursor()
                 buffer.insert_text("\n")
                 return

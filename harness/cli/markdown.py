@@ -13,13 +13,15 @@ from harness.text import visible
 
 LONGEST_LIVE = 600
 TABLE_ROWS = 100
-_FENCE = re.compile(r"(\s*)(`{3,}(?!.*`)|~{3,})\s*([\w+#.-]*)")
+_FENCE = re.compile(r"(\s*(?:[-*+] +|\d+[.)] +)?)(`{3,}(?!.*`)|~{3,})\s*([\w+#.-]*)")
 _LEAD = re.compile(r"(\s*)(?:(#{1,6}) +|([-*+]) +|(\d+[.)] +)|((?:> ?)+))?")
+_ITEM = re.compile(r" *([-*+]|\d+[.)]) ")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _MARKUP = re.compile(r"[*`\[~\\]")
-# Stars and backslashes in globs, regexes and paths are meant as they are, whatever CommonMark says.
-_GLOB = re.compile(r"(?<=[/\\])\*+(?=[/.\s]|$)|(?<![^\s/])\*+(?=/|\.\w)")
-STAR = "\x1a"  # stands in for one while parsing; `visible` has removed any real one
+# Stars in globs and sums, and brackets that index, are meant as they are, whatever CommonMark says.
+_LITERAL = re.compile(r"(?<=[/\\])\*+(?=[/.\s]|$)|(?<![^\s/])\*+(?=/|\.\w)|(?<=[\w)\]])(?:\*+(?=[\w(])|\[)", re.ASCII)
+# Control characters stand in for them while parsing; `visible` has removed any real ones.
+_HIDE, _REVEAL = str.maketrans("*[", "\x1a\x19"), str.maketrans("\x1a\x19", "*[")
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
 _parser = MarkdownIt("zero").enable(["emphasis", "backticks", "link", "strikethrough"])
 
@@ -28,7 +30,7 @@ def inline(source: str, style: str = "") -> Text:
     text, styles, link = Text(), [style], ""
     if not _MARKUP.search(source):
         return text.append(source, style or None)
-    source = _GLOB.sub(lambda stars: STAR * len(stars[0]), source)
+    source = _LITERAL.sub(lambda found: found[0].translate(_HIDE), source)
     for token in _parser.parseInline(source)[0].children or ():
         if token.markup.startswith("_"):
             text.append(token.markup, " ".join(styles).strip() or None)  # more often __init__.py than emphasis
@@ -41,7 +43,7 @@ def inline(source: str, style: str = "") -> Text:
                 text.append(f" ({link})", "dim")
         else:
             text.append(
-                token.content.replace(STAR, "*"),
+                token.content.translate(_REVEAL),
                 " ".join([*styles, "cyan" * (token.type == "code_inline")]).strip() or None,
             )
     return text
@@ -56,6 +58,7 @@ class MarkdownStream:
         self._highlighter = Highlighter("text")
         self._code: list[str] = []
         self._table: list[str] = []
+        self._in_list = False  # where an indented line is prose, not code
         self._gap = True  # a blank line is owed before the next row
 
     def feed(self, text: str) -> None:
@@ -107,12 +110,16 @@ class MarkdownStream:
                 self._flush_code()
                 self._fence = None
             else:
-                self._code.append(line.removeprefix(indent))
+                self._code.append(line.removeprefix(" " * len(indent) if indent.strip() else indent))
         elif line.lstrip().startswith("|") and len(self._table) < TABLE_ROWS:
             self._table.append(line)
         else:
             self._flush_table()
+            if line[:4].strip() and not line.startswith("\t"):
+                self._in_list = bool(_ITEM.match(line)) or (self._in_list and line[0] == " ")
             if fence := _FENCE.match(line):
+                if fence[1].strip():
+                    self._print(self._prose(fence[1]))
                 self._fence, self._highlighter = fence, Highlighter(fence[3])
             elif line.lstrip().startswith("|"):
                 self._table.append(line)
@@ -122,6 +129,8 @@ class MarkdownStream:
                 self._gap = True
 
     def _prose(self, line: str) -> list[Text]:
+        if line.startswith(("    ", "\t")) and not self._in_list:
+            return [Text(line)]
         if _RULE.fullmatch(line):
             return [Text().append("─" * 20, "dim")]
         lead = _LEAD.match(line)

@@ -10,6 +10,8 @@ import tty
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from rich.cells import cell_len
+
 from harness.cli.terminal import Hooks, Terminal
 from harness.text import uncoloured
 
@@ -37,7 +39,7 @@ class PlainTerminal(Terminal):
             termios.tcsetattr(0, termios.TCSADRAIN, before)
 
     def _show(self, line: str) -> None:
-        added = line[len(self._shown) :] if line.startswith(self._shown) else f"\r{' ' * len(self._shown)}\r{line}"
+        added = line[len(self._shown) :] if line.startswith(self._shown) else f"\r{' ' * cell_len(self._shown)}\r{line}"
         print(added, end="", flush=True)
         self._shown = line
 

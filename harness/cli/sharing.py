@@ -16,7 +16,8 @@ from harness.tools.context import Context
 from harness.tools.output import Output
 from harness.tools.reading import read
 
-_MENTION = re.compile(r'(?<!\S)@(?:"([^"]+)"|((?:\\ |\S)+))')
+_MENTION = re.compile(r'(?<![A-Za-z0-9_./@-])@(?:"([^"]+)"|((?:\\ |\S)+))')
+_AFTER_PATH = re.compile(r"(:\d+(?:[:-]\d+)?)?[.,;:!?)\]'\"]*$|[\u3000-\u303f\uff01-\uff1f].*")  # or CJK punctuation
 
 
 async def _context(agent: Agent, emit: Emit) -> Context:
@@ -35,7 +36,7 @@ async def attach(agent: Agent, screen: Screen, line: str) -> None:
         word = quoted or bare.replace("\\ ", " ")
         named = (
             path
-            for path in (word, word.rstrip(".,;:!?)"))
+            for path in (word, _AFTER_PATH.sub("", word))
             if path and os.path.lexists(agent.workspace / os.path.expanduser(path))
         )
         if path := next(named, None):  # anything else is a handle or a decorator
@@ -50,14 +51,14 @@ async def attach(agent: Agent, screen: Screen, line: str) -> None:
             screen.say(f"attached {path}", "dim", "  ")
 
 
-async def run_command(agent: Agent, view: LiveView, command: str) -> None:
-    """The user's own command: no wall, no sandbox and no undo, but its output is masked like any other."""
+async def run_command(agent: Agent, view: LiveView, command: str) -> str:
+    """Runs the user's own command, with no wall, sandbox or undo. Returns a masked report for the model."""
 
     async def show(event: Event) -> None:
         view.show(event)
 
     context = await _context(agent, show)
-    shell, output = await context.runner.shell(context.snapshots.folder, unsandboxed=True), Output(context)
+    shell, output = await context.runner.shell(context.snapshots.folder, unsandboxed=True, own=True), Output(context)
     try:
         status = await shell.run(command, 24 * 3600, output.feed)
         await output.feed(b"", final=True)
@@ -65,4 +66,4 @@ async def run_command(agent: Agent, view: LiveView, command: str) -> None:
         if text := output.text().replace("\r\n", "\n").rstrip("\n"):
             view.screen.print(styled(text))
     view.screen.say(f"exit status {status}; shared with your next message", "dim", "  ")
-    agent.share(f"I ran `{command.strip()}` myself (exit status {status}):\n{text}")
+    return f"I ran `{command.strip()}` myself (exit status {status}):\n{text}"

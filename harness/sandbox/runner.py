@@ -26,7 +26,7 @@ class Runner:
         self._workspace, self._state, self._settings = workspace, state, settings
         self._secrets, self._protected = secrets, protected
         self._shells: list[Shell] = []
-        self._current: dict[bool, tuple[Shell, object]] = {}  # by whether it is confined
+        self._current: dict[tuple[bool, bool], tuple[Shell, object]] = {}  # by whether confined, and the user's own
         self._fixed: tuple[tuple[str, ...], list[Path]] | None = None
         self._scratch: str | None = None
 
@@ -58,15 +58,19 @@ class Runner:
             watched = limits.hidden + profile.existing([*Path.home().glob(".*config"), *Path.home().glob(".*rc")])
         return limits, {path: os.stat(path).st_ino for path in watched}
 
-    async def shell(self, notes: Path, unsandboxed: bool = False) -> Shell:
-        """The running supervisor, inside or outside the sandbox. It reports a crash into `notes`."""
+    async def shell(self, notes: Path, unsandboxed: bool = False, *, own: bool = False) -> Shell:
+        """The running supervisor, inside or outside the sandbox. It reports a crash into `notes`.
+
+        The user's `own` commands keep their credentials.
+        """
         backend, confined = await self.choose(), self.confines(unsandboxed)
         limits, footing = await abandonable(self._limits, backend) if confined else (None, None)
-        shell, was = self._current.get(confined, (None, None))
+        shell, was = self._current.get((confined, own), (None, None))
         if shell is None or not shell.alive or footing != was:
             if shell:
                 shell.retire()
-            env = command_environment(self._secrets.scrub(os.environ, self._settings.pass_env), self._workspace)
+            passed = ("*",) if own else self._settings.pass_env
+            env = command_environment(self._secrets.scrub(os.environ, passed), self._workspace)
             temp = os.path.realpath(tempfile.gettempdir())
             if limits and backend == "landlock" and any(within(path, temp) for path in limits.hidden):
                 # Landlock cannot open a folder for new files while it hides something in it.
@@ -77,7 +81,7 @@ class Runner:
             wrap: Callable[[list[str]], list[str]] = partial(wrapper(backend), limits) if limits else list
             shell = Shell(self._workspace, env, wrap, notes / f"{len(self._shells)}.note")
             self._shells.append(shell)
-            self._current[confined] = shell, footing
+            self._current[confined, own] = shell, footing
         await shell.ready()
         return shell
 

@@ -56,3 +56,10 @@ def test_a_string_stays_highlighted_across_batches():
 def test_globs_and_regexes_in_prose_keep_their_characters():
     line = r"src/**/*.py and **/*.js, *.md or *.txt, \d+\.\* in C:\Users\_x"
     assert render([line, " **bold**. *it*"]).strip() == line + " bold. it"
+
+
+def test_sums_indexing_and_code_keep_their_characters():
+    plain = "So 2*3*4 and x**2 + y**2; call on[name](event).\n\n    # note *a* b\n"
+    assert render([plain]) == "\n" + plain
+    listed = "- a\n    - **b**\n1. ```sh\n   echo *a* # b\n   ```\n这是**重点**了"
+    assert render([listed]).split("\n")[1:-1] == ["• a", "    • b", "1. ", "echo *a* # b", "这是重点了"]

@@ -9,6 +9,7 @@ import pytest
 
 from harness.cli import manual, slash, welcome
 from harness.cli.launch import Setup
+from harness.cli.terminal import BURST
 from harness.config import Connection, read
 from harness.providers import PROVIDERS, Provider
 from harness.settings import Settings
@@ -170,6 +171,30 @@ def test_editing(launch, endpoint, work):
     repl.see("three!", 2)
     repl.send("\x03\x07")
     repl.until(lambda: repl.draft == "> edited")
+
+
+def test_lines_keep_their_order_and_discard_loses_no_input(launch, endpoint, work):
+    put(work, {"b.txt": "the contents"})
+    endpoint.replies = [[chunk({"content": "first\n"}), HANG], [chunk({"content": "second\n"}), HANG, DONE], "third"]
+    repl = launch(GITHUB_TOKEN="made-up-0123456789")
+    repl.say("!echo token-${#GITHUB_TOKEN}")
+    repl.see("shared with")
+    repl.say("go")
+    repl.see("first")
+    repl.send("see (@b.txt:1)\r")
+    repl.see("1 queued")
+    repl.send("\x03")
+    repl.until(lambda: "[D]iscard" in repl.text and time.sleep(BURST) is None)
+    repl.answer("[D]iscard", "d")
+    repl.until(lambda: repl.draft == "  see (@b.txt:1)")
+    repl.send("\r")
+    repl.see("second")
+    assert endpoint.said().count("the contents") == 1 and "token-18" in endpoint.said()
+    repl.send("!echo late-$((1+1))\rand that?\r")
+    repl.see("and that? waits")
+    endpoint.release.set()
+    repl.see("third")
+    assert re.match(r"(?s)and that\?.*late-2", endpoint.requests[-1]["messages"][-1]["content"])
 
 
 def test_slash_commands(launch, endpoint, work):
