@@ -39,6 +39,8 @@ class Rejection(Exception):
                 if self.status == 200 and isinstance(code, int) and code >= 400:
                     self.status = code
                 inner = body.get("error") or body.get("message") or body.get("detail") or body.get("msg")
+                if isinstance(more := body.get("metadata"), dict) and isinstance(inner, str) and more.get("raw"):
+                    inner = f"{inner}: {more['raw']}"  # a gateway's own message says little
             else:
                 inner = body[0] if isinstance(body, list) and body else None
             body = inner or json.dumps(body)

@@ -89,12 +89,17 @@ class Tool:
         return await self.describe(context, args) if self.describe else Effect(self.risk, tool=self.name)
 
     async def run(self, context: Context, args: Json) -> Result:
-        if self.describe:
-            value = await self.function(context, **args)
-        elif inspect.iscoroutinefunction(self.function):
-            value = await self.function(**args)
-        else:
-            value = await abandonable(lambda: self.function(**args))
+        try:
+            if self.describe:
+                value = await self.function(context, **args)
+            elif inspect.iscoroutinefunction(self.function):
+                value = await self.function(**args)
+            else:
+                value = await abandonable(lambda: self.function(**args))
+        except SystemExit as exit:  # as from argparse; it must not end the program that hosts the agent
+            if exit.code:
+                raise ToolError(f"{self.name} exited with {exit.code!r}. Check the arguments.") from None
+            value = None
         if isinstance(value, Result):
             return value
         return Result(

@@ -214,3 +214,8 @@ async def test_with_no_model_named_a_loading_server_is_asked_again(make, server)
     async for _ in make(OpenAIClient(None, "", server.url)).run("go"):
         server.pages = {"/v1/models": {"data": [{"id": "only"}]}}
     assert server.requests[-1]["model"] == "only"
+
+
+async def test_a_gateway_passes_on_the_real_cause(make, client, server):
+    server.replies = [Refusal(400, {"error": {"message": "Provider returned error", "metadata": {"raw": "the cause"}}})]
+    assert "error: the cause" in of_type(await events_of(make(client)), "error")[0]["message"]

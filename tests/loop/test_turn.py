@@ -205,3 +205,12 @@ async def test_many_agents_leave_nothing_open(make, client, server, work):
     while any("process_request" in thread.name for thread in threading.enumerate()):
         await asyncio.sleep(0.01)
     assert len(asyncio.all_tasks()) == tasks and len(os.listdir("/dev/fd")) <= descriptors
+
+
+async def test_a_tool_that_exits_fails_alone(use):
+    @tool
+    def leave() -> None:
+        raise SystemExit(2)
+
+    (result,) = await use(("leave", {}), tools=[leave])
+    assert result["error"] == "failed" and "exited with 2" in result["output"]
