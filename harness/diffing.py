@@ -3,10 +3,12 @@
 from bisect import bisect
 from collections import Counter
 from difflib import Match, SequenceMatcher
+from itertools import count
+from typing import Any
 
 from harness.text import lines
 
-LARGEST_GAP = 1_000_000  # old lines times new lines; a larger stretch with no anchor counts as replaced
+EFFORT = 1_000_000  # search steps for one diff; after that, lines between anchors are compared only in place
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
@@ -27,10 +29,37 @@ def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     return found[::-1]
 
 
+def _fewest_edits(old: list[str], new: list[str], effort: int) -> tuple[list[tuple[int, int]] | None, int]:
+    """The lines that stay, by Myers's greedy search, or None if that takes too long; and the effort left."""
+    both = set(old) & set(new)
+    left, right = ([at for at, line in enumerate(side) if line in both] for side in (old, new))
+    a, b = [old[at] for at in left], [new[at] for at in right]
+    # For each diagonal: how far along `a` the best path is, and its runs of equal lines as a linked list.
+    best: dict[int, tuple[int, Any]] = {1: (0, None)}
+    for edits in count():
+        for k in range(-edits, edits + 1, 2):
+            down = k == -edits or (k != edits and best[k - 1][0] < best[k + 1][0])
+            x, runs = best[k + 1 if down else k - 1]
+            start = x = x + (not down)
+            while x < len(a) and x - k < len(b) and a[x] == b[x - k]:
+                x += 1
+            best[k] = x, runs = x, (start, x, k, runs) if x > start else runs
+            effort -= 1 + x - start
+            if x >= len(a) and x - k >= len(b):
+                pairs: list[tuple[int, int]] = []
+                while runs:
+                    start, x, k, runs = runs
+                    pairs += [(left[at], right[at - k]) for at in reversed(range(start, x))]
+                return pairs[::-1], effort
+        if effort < 0:
+            break
+    return None, effort
+
+
 def shared_lines(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     """The places, in `old` and in `new`, of the lines that stay."""
     pairs: list[tuple[int, int]] = []
-    i = j = 0
+    i, j, effort = 0, 0, EFFORT
     for anchor in (*_anchors(old, new), (len(old), len(new))):
         end_i, end_j = anchor
         while i < end_i and j < end_j and old[i] == new[j]:
@@ -38,9 +67,11 @@ def shared_lines(old: list[str], new: list[str]) -> list[tuple[int, int]]:
             i, j = i + 1, j + 1
         while i < end_i and j < end_j and old[end_i - 1] == new[end_j - 1]:
             end_i, end_j = end_i - 1, end_j - 1
-        if 0 < (end_i - i) * (end_j - j) <= LARGEST_GAP:
-            blocks = SequenceMatcher(None, old[i:end_i], new[j:end_j]).get_matching_blocks()
-            pairs += [(i + a + k, j + b + k) for a, b, size in blocks for k in range(size)]
+        found = None
+        if i < end_i and j < end_j and effort > 0:
+            found, effort = _fewest_edits(old[i:end_i], new[j:end_j], effort)
+        if found is not None:
+            pairs += [(i + a, j + b) for a, b in found]
         elif end_i - i == end_j - j:
             pairs += [(i + k, j + k) for k in range(end_i - i) if old[i + k] == new[j + k]]
         pairs += zip(range(end_i, anchor[0] + 1), range(end_j, anchor[1] + 1), strict=True)
@@ -74,4 +105,6 @@ def unified(before: str, after: str, name: str, context: int = 3) -> str:
                 rows += [sign + line.rstrip("\r\n") for line in side]
                 if side and not side[-1].endswith(("\n", "\r")):
                     rows.append("\\ No newline at end of file")
+    if rows and ("\r\n" in before) != ("\r\n" in after) and "\n" in before and "\n" in after:
+        rows.append("\\ Line endings changed")
     return "\n".join([f"--- a/{name}", f"+++ b/{name}", *rows]) if rows else ""
