@@ -124,10 +124,15 @@ def _filter(context: Context, glob: str) -> Callable[[str], bool]:
     if not glob:
         return lambda path: True
     pattern = glob.removeprefix("!")
-    matches = matcher(pattern if "/" in pattern else "**/" + pattern)
-    return lambda path: (
-        bool(matches(relative(path, context.target)) or matches(context.name(path).lstrip("/"))) == (pattern == glob)
-    )
+    whole = pattern + "**" if pattern.endswith("/") else pattern if "/" in pattern else "**/" + pattern
+    # Brackets may be a folder's own name, as in app/[id]/.
+    matchers = [matcher(each) for each in {whole, whole.replace("[", r"\[")}]
+
+    def wanted(path: str) -> bool:
+        names = (path,) if whole.startswith("/") else (relative(path, context.target), context.name(path).lstrip("/"))
+        return any(matches(name) for matches in matchers for name in names) == (pattern == glob)
+
+    return wanted
 
 
 def _line(context: Context, path: str, row: bytes) -> tuple[str, bool]:
@@ -165,7 +170,7 @@ async def _grep(search: _Search, glob: str, around: int) -> str:
     if not files:
         if r"\|" in search.pattern or ("," in glob and "{" not in glob):
             return "No match. For alternatives, write a|b in a pattern and *.{a,b} in a glob."
-        return "No match."
+        return "No match." + " A pattern matches within one line." * bool(re.search(r"\n|(?<!\\)\\n", search.pattern))
     first, total = [], 0
     for name in files:
         first += [name] if total < MAX_MATCHES else []

@@ -46,6 +46,13 @@ async def test_grep_skips_what_is_ignored_or_protected_unless_named(project, gre
     assert "hard wall" in await grep("needle", path="raw")
 
 
+async def test_a_glob_filter_takes_folders_brackets_and_absolute_paths(grep, work):
+    put(work, {"app/[id]/a.tsx": "needle\n", "b.tsx": "needle\n"})
+    for glob in ("app/", "app/[id]/*.tsx", f"{work}/app/**"):
+        assert await grep("needle", glob=glob) == "app/[id]/a.tsx:1:needle"
+    assert "within one line" in await grep(r"needle\nmore")
+
+
 async def test_glob(project, glob):
     assert await glob("**/*.yml") == ".ci/build.yml"
     assert await glob("**/*.{py,js,log}") == "src/a.py\nsrc/b.js"
