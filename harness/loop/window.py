@@ -43,7 +43,7 @@ class Window:
     @property
     def output_limit(self) -> int:
         """The most characters that one tool result may have."""
-        return max(1500, min(MAX_OUTPUT, self.tokens * 4 // 10))
+        return max(1500, min(MAX_OUTPUT, self.tokens * 4 // 10, int(self._room()[0] - self._task_size()) // 5))
 
     def _request(self) -> Request:
         history = self._session.history
@@ -57,6 +57,9 @@ class Window:
         """The bytes that the conversation may take, and those of the prompt and tools beside it."""
         fixed = Request([self._session.history.system], self.schemas).size
         return self.tokens * FULL / self._per_byte - fixed, fixed
+
+    def _task_size(self) -> int:
+        return sum(len(text.encode()) for turn in self._session.history.turns[-1:] for text in turn.instructions)
 
     async def ask(self, emit: Emit) -> Reply:
         request = self._request()
@@ -107,13 +110,16 @@ class Window:
         room = min(room or float("inf"), self._room()[0])
         if room <= 0 or not entries:
             return False
+        # The current task is kept whole, so all shares are of the room beside it.
+        task = self._task_size()
+        room = max(room - task, room / 10)
         keep = compaction.tail_length(entries, int(room / 4))
         head, tail = entries[:-keep], entries[-keep:]
         record: Json = {"keep": keep, "clip": 0, "summary": "", "usage": []}
         if size(tail) > room * 0.4:
             record["clip"] = max(200, int(room * 0.3 / keep))
         left = size(compacted(entries, record))
-        if left > room / 2 and head:
+        if left - task > room / 2 and head:
             pinned = compaction.pinned(history, tail, int(room / 6))
             notes = int(min(room / 8, 8000))
             if size(compacted(entries, record | {"summary": pinned})) + notes < left - max(room / 10, 500):

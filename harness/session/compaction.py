@@ -34,12 +34,15 @@ def tail_length(entries: list[Entry], room: int) -> int:
 def pinned(history: History, tail: list[Entry], room: int) -> str:
     """The user's words, the changed files and open failures. Only the current turn's words may exceed `room`."""
     *earlier, current = history.turns
-    kept, left = set(), room
-    for number in (0, *range(len(earlier) - 1, 0, -1)) if earlier else ():  # the first often sets the task
-        if (length := sum(map(len, earlier[number].instructions))) <= left:
-            kept.add(number)
+    kept, left = {}, room
+    for number in (0, *range(len(earlier) - 1, 0, -1)) if earlier else ():
+        texts = earlier[number].instructions
+        if number == 0:  # it often sets the task, so it is clipped rather than dropped
+            texts = texts if sum(map(len, texts)) <= room else [clip("\n\n".join(texts), room * 3 // 4)]
+        if (length := sum(map(len, texts))) <= left:
+            kept[number] = texts
             left -= length
-    said = [text for number in sorted(kept) for text in earlier[number].instructions]
+    said = [text for number in sorted(kept) for text in kept[number]]
     in_tail = [entry.message["content"] for entry in tail if entry.message["role"] == "user"]
     sections = {
         "The user's earlier messages": [text for text in said if text not in in_tail],

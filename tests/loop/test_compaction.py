@@ -80,3 +80,14 @@ async def test_tool_output_fits_a_small_window(use, work):
 async def test_one_step_with_endless_reasoning_does_not_end_the_turn(make, client, server):
     server.window, server.replies = 16_000, [sse(calls=[read(".")], reasoning="hm " * 25_000), "done"]
     assert (await events_of(make(client, context_window=16_000)))[-1]["status"] == "done"
+
+
+async def test_a_long_task_is_not_compacted_at_every_step_nor_dropped_later(make, client, server, work):
+    put(work, {"big": ("x" * 300 + "\n") * 500})
+    agent = make(client, context_window=16_000, max_steps=100)
+    long_task(server, 40)
+    events = await events_of(agent, TASK + " More detail." * 2200)
+    assert events[-1]["status"] == "done" and len(of_type(events, "notice")) < 15
+    long_task(server, 60)
+    await events_of(agent, "go on")
+    assert TASK in server.said() and "Parts one to three" in server.said()
