@@ -12,7 +12,8 @@ from harness.loop.agent import Agent
 from harness.permissions.policy import matches
 from harness.planfile import Plan
 from harness.session import catalog, journal
-from harness.session.session import Session
+from harness.session.history import History, Turn
+from harness.session.session import configured_wall, settle_crashed, view
 from harness.tools.encoding import Text, decode
 from harness.workspace import relative, spellings, within
 
@@ -56,19 +57,25 @@ def load(path: Path, workspace: Path, state: Path) -> Plan:
 
 
 def _tamperer(name: str, workspace: Path, state: Path) -> str:
+    """The session in which a tool call made a change to this plan that still stands, if any."""
+    settle_crashed(configured_wall(str(workspace), state))
     for listing in catalog.sessions(state, workspace):
-        if (state / "store" / listing.id / "baseline.db").exists() and not catalog.in_use(listing.path):
-            Session.of(listing, state).close()  # it crashed, and taking it up records its last call's changes
         data = listing.path.read_bytes()
         if json.dumps(name).encode() + b":" in data:
-            changes, planning = 0, False
-            for record in journal.parse(listing.path, data)[0]:
-                planning = record["brief"].get("planning") if record["type"] == "turn" else planning
-                if name in record.get("files", ()) and record["type"] != "start" and not planning:
-                    changes = 0 if record["type"] == "undo" else changes + 1
-            if changes:
+            records = journal.parse(listing.path, data)[0]
+            view(listing.path, records)  # names any damage
+            history, stuck = History(), False
+            for record in records:
+                if record["type"] == "undo" and _changed(history.turns[-1], name):
+                    stuck |= name not in record["files"] or name in history.turns[-1].shared
+                history.apply(record)
+            if stuck or any(_changed(turn, name) for turn in history.turns):
                 return listing.id
     return ""
+
+
+def _changed(turn: Turn, name: str) -> bool:
+    return name in turn.changes and not turn.brief.get("planning")
 
 
 def approve(path: Path) -> None:

@@ -10,7 +10,7 @@ from harness.workspace import within
 
 FOLDER = "plans"
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
-_FILES = re.compile(r"(?ims)^#+[ \t]*files[ \t:]*\n(.*?)(?=^#|\Z)")
+_FILES = re.compile(r"(?ims)^(#+)[ \t]*files[ \t:]*\n(.*?)(?=^(?!\1#)#|^#+[ \t]*(?:steps|risks)\b|\Z)")
 _ITEM = re.compile(
     r"(?m)^[ \t]*(?:[-*+]|\d+[.)])[ \t]+(?:\[[ xX]\][ \t]+)?(?:`([^`\n]+)`.*|(.+?)(?:(?::| -| —) .*)?)[ \t]*$"
 )
@@ -58,7 +58,7 @@ def parse(text: str) -> Plan:
         keys[name.lower()] = _scalar(name, value.strip())
     body = text[front.end() :].strip()
     section = _FILES.search(body + "\n")
-    files = tuple(quoted or bare for quoted, bare in _ITEM.findall(section[1] if section else ""))
+    files = tuple(quoted or bare for quoted, bare in _ITEM.findall(section[2] if section else ""))
     if not files:
         raise ConfigError("it lists no files. Put them under `## Files`, one list item each")
     approved = keys.get("approved", "").lower() in ("yes", "true")

@@ -145,11 +145,11 @@ class _Bench(Workbench):
     async def perform(self, call: Call, tool: Tool, context: Context, args: Json, emit: Emit) -> Result:
         while self.tape.peek("decision", call.id):
             await context.permit(Effect(**self.tape.take("decision", call.id)["effect"]))
+        if self.tape.peek("changes", call.id):
+            self.session.history.apply(self.tape.take("changes", call.id))
         if call.id == CHECK:
             check = self.tape.take("check")
             return Result(check["output"], None if check["passed"] else "failed")
-        if changes := self.tape.peek("changes", call.id):
-            self.session.history.apply(changes)
         result = self.tape.take("result", call.id)
         if result["error"] == "interrupted":
             raise asyncio.CancelledError

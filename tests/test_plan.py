@@ -107,3 +107,27 @@ async def test_an_undo_that_left_the_plan_alone_does_not_clear_it(drafted, make,
 
 async def test_planning_without_a_plan_is_not_done(make):
     assert [event async for event in plan.draft(make(["Sure.", "Done."]), "fix")][-1]["status"] == "error"
+
+
+async def test_undoing_a_later_change_does_not_clear_an_earlier_one(drafted, make, work, state):
+    path = await drafted()
+    agent = make([bash("sed -i 's/: no/: yes/' p*/*"), "ok", bash("sed -i s/Do/Go/ p*/*"), "ok"])
+    await events_of(agent)
+    await events_of(agent)
+    await agent.undo()
+    with pytest.raises(ConfigError, match="changed by a tool call"):
+        plan.load(path, work, state)
+    await agent.undo()
+    assert not plan.load(path, work, state).approved
+
+
+def test_subheadings_do_not_end_the_list_of_files():
+    assert planfile.parse("---\na: b\n---\n## Files\n- a\n### Tests\n- b\n## Notes\n- c").files == ("a", "b")
+
+
+async def test_a_check_behind_the_wall_is_refused_before_any_work(make):
+    planner = make([("write_plan", ARGS | {"verify": "sudo true"}), "ok", "ok"])
+    events = [event async for event in plan.draft(planner, "fix")]
+    assert "verify could never run" in of_type(events, "tool_result")[0]["output"]
+    error, summary = await events_of(make([], check="sudo true"))
+    assert "hard wall" in error["message"] and summary["steps"] == 0

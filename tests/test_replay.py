@@ -55,3 +55,10 @@ async def test_a_decision_that_the_policy_would_not_make_is_caught(make, state):
 async def test_scope_and_check_failures_replay_the_same(make):
     agent = make([bash("touch out"), "a", bash("rm out"), "b", write("in"), "c"], scope=["in"], check="test -f in")
     assert (await events_of(agent))[-1]["status"] == "done" and (await replay_session(agent.session)).same
+
+
+async def test_what_the_check_writes_is_not_the_models_also_in_a_replay(make, work):
+    put(work, {".gitignore": "out/"})
+    script = [bash("touch report"), "done", bash("rm report; mkdir out"), "done", write("src/a"), "done"]
+    agent = make(script, scope=["src"], check="touch report; test -f src/a")
+    assert (await events_of(agent))[-1]["status"] == "done" and (await replay_session(agent.session)).same

@@ -93,14 +93,16 @@ def _last_moved(state: Path, workspace: Path, redo: bool) -> Listing:
     from harness.session.session import view
 
     best: tuple[float, Listing] | None = None
+    prompted = 0.0  # a later prompt ends redo, in whichever session it was given
     for listing in catalog.own_sessions(state, workspace):
         if best and listing.updated + 1 < best[0]:
             break
         history = view(listing.path, journal.read(listing.path))
+        prompted = max([prompted, *(turn.run.get("time", 0) for turn in history.turns + history.undone)])
         for turn in (history.undone if redo else history.turns)[-1:]:
             when = turn.undone_at if redo else turn.run.get("time", 0)
             best = (when, listing) if not best or when > best[0] else best
-    if not best:
+    if not best or (redo and best[0] < prompted):
         raise UndoError(f"There is nothing to {'redo' if redo else 'undo'} in {workspace}.")
     return best[1]
 
@@ -108,9 +110,9 @@ def _last_moved(state: Path, workspace: Path, redo: bool) -> Listing:
 def _move(listing: Listing, state: Path, redo: bool) -> None:
     from harness.cli.screen import Screen
     from harness.cli.trace import report_undo
-    from harness.session.session import Session
+    from harness.session.session import Session, configured_wall
 
-    session = Session.of(listing, state)
+    session = Session(configured_wall(listing.workspace, state), "cli", str, listing.path)
     try:
         result = session.redo() if redo else session.undo()
     finally:

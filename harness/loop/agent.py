@@ -211,8 +211,8 @@ class Agent:
         def diff() -> str:
             self._session.settle()
             bench.learn_secrets(search=True)
-            changes = diffs.files(self._session.history.turns[0 if session else -1 :])
-            return bench.secrets.mask(diffs.unified(changes, self._session.snapshots, bench.policy.hides))
+            turns = self._session.history.turns[0 if session else -1 :]
+            return bench.secrets.mask(diffs.unified(turns, self._session.snapshots, bench.policy.hides))
 
         await self._idle()
         return await to_the_end(diff)

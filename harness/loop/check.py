@@ -5,9 +5,10 @@ from harness.events import Check, Emit, discard
 from harness.loop.runtime import Runtime
 from harness.messages import Call
 from harness.permissions.effects import Effect
-from harness.permissions.policy import breach, matches
+from harness.permissions.policy import breach, matches, walled
 from harness.session import diffs
 from harness.session.history import CHECK
+from harness.session.tree import IGNORED
 from harness.text import clip, some
 from harness.tools.shell import bash
 
@@ -19,12 +20,19 @@ FEEDBACK = (
 )
 
 
+def refuse_walled(runtime: Runtime) -> None:
+    """Raises before the model does any work, if the check could never run."""
+    if (command := runtime.settings.check) and (refusal := walled(command, runtime.bench.policy)):
+        raise ConfigError(f"The check `{command}` cannot run. {refusal}")
+
+
 async def verify(runtime: Runtime, emit: Emit) -> Check | None:
     """Runs what is due, and records it. None if there is nothing to check, or nothing new."""
     settings, bench = runtime.settings, runtime.bench
     command, passed, output, ran = settings.check or "scope", False, "", False
     turn = bench.session.history.turns[-1]
-    touched = [path for path in diffs.files([turn]) if path in turn.touched] if settings.scope else []
+    changed = diffs.files([turn]) if settings.scope else {}
+    touched = [path for path in changed if path in turn.touched and changed[path] != (None, IGNORED)]
     if outside := [path for path in touched if not matches(f"{bench.root}/{path}", settings.scope, bench.root)]:
         output = f"These changed outside the scope ({some(settings.scope)}): {some(outside, 30)}. Put them back."
     elif not settings.check:

@@ -61,6 +61,7 @@ class Loop:
     async def _work(self) -> Status:
         session, steering, failures = self._session, self._runtime.steering, 0
         self._runtime.gate.unasked = False
+        check.refuse_walled(self._runtime)
         while True:
             self._channel.check()
             while steering:

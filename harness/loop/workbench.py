@@ -17,7 +17,8 @@ from harness.permissions.effects import Effect
 from harness.permissions.policy import Policy
 from harness.sandbox.runner import Runner
 from harness.session import catalog
-from harness.session.session import Session
+from harness.session.session import Session, settle_crashed
+from harness.session.snapshots import Foresight
 from harness.settings import Settings
 from harness.text import some
 from harness.threads import abandonable, stoppable, to_the_end
@@ -85,7 +86,7 @@ class Workbench:
             if tool.risk != "write":  # a write makes its own record, once it knows its bytes
                 self.session.record("start", id=call.id)
             return await tool.run(context, args)
-        start = await self._scan(context.moves)
+        start = await self._scan(context.foresight)
         await abandonable(self.learn_secrets)
         if self.session.snapshots.limited:
             await self._tell_once(LIMITED, emit)
@@ -102,8 +103,8 @@ class Workbench:
             result.alert = f"A command changed protected paths: {some(walled)}. {result.alert}".strip()
         return result
 
-    async def _scan(self, moves: list[tuple[str, str]]) -> Json:
-        return await stoppable(partial(self.session.snapshots.before_sweep, self.session.history.written, moves))
+    async def _scan(self, foresight: Foresight) -> Json:
+        return await stoppable(partial(self.session.snapshots.before_sweep, self.session.history.written, foresight))
 
     def note_check(self, command: str, passed: bool) -> None:
         self._passed = (command, self._version, self.session.snapshots.version) if passed else None
@@ -112,7 +113,7 @@ class Workbench:
         """Whether this check passed, and nobody can have changed anything since."""
         if not self._passed or self._passed[:2] != (command, self._version):
             return False
-        await self._scan([])
+        await self._scan(Foresight())
         return self._passed[2] == self.session.snapshots.version
 
     async def _tell_once(self, message: str, emit: Emit) -> None:
@@ -122,6 +123,7 @@ class Workbench:
 
     def _start(self, call: Call, fields: Json) -> None:
         if not self._version:
+            settle_crashed(self.policy.wall)
             catalog.prune(self._state)
         self._version += 1
         self.session.record("start", id=call.id, **fields)

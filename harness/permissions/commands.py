@@ -134,19 +134,6 @@ def removed(command: Command, moves: bool = False) -> list[str]:
     return [os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(p)), os.path.basename(p))) for p in paths]
 
 
-def moved(command: Command) -> list[tuple[str, str]]:
-    """What an `mv` takes, each with a path where it may land. A folder that is not there yet gives two."""
-    words = command.words[1:]
-    named = (after if word == "-t" else word.partition("=")[2] for word, after in pairwise([*words, ""])
-             if word == "-t" or word.startswith("--target-directory="))  # fmt: skip
-    if command.program != "mv" or not (target := next(named, "".join(split_flags(words)[1][-1:]))):
-        return []
-    folder = spellings(command.cwd, target)[0]
-    sources = [source for source in removed(command, moves=True) if source != folder]
-    inside = [(source, os.path.join(folder, os.path.basename(source))) for source in sources]
-    return inside + [(source, folder) for source in sources if not os.path.isdir(folder)]
-
-
 def prunes_objects(command: Command) -> bool:
     """Whether this may drop objects from a repository."""
     name = git_call(command)[0] or command.program.removeprefix("git-")

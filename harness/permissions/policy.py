@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Literal
 
 from harness.permissions.commands import END, essence, prefix
-from harness.permissions.effects import Effect
+from harness.permissions.effects import Effect, command_effect
 from harness.permissions.paths import PathWall
-from harness.permissions.syntax import UNKNOWN
+from harness.permissions.syntax import UNKNOWN, Script
 from harness.planfile import is_plan
 from harness.settings import RULE, Mode
 from harness.text import some
@@ -68,6 +68,12 @@ def breach(effect: Effect, policy: Policy) -> str:
     """The hard wall's refusal, or ""."""
     rule = _wall(effect, policy)
     return rule and f"Refused by the hard wall: {rule}."
+
+
+def walled(command: str, policy: Policy) -> str:
+    """The hard wall's refusal of a command, or ""."""
+    wall = policy.wall
+    return breach(command_effect(Script(command, wall.workspace, wall.home), wall.workspace), policy)
 
 
 def decide(effect: Effect, policy: Policy) -> Decision:

@@ -1,5 +1,6 @@
 """What turns changed, for people to read."""
 
+import time
 from collections.abc import Callable
 
 from harness import diffing, text
@@ -10,16 +11,29 @@ from harness.session.snapshots import Snapshots
 from harness.session.states import Change, Changes, State, kind, same
 
 COUNTED_FILES = 200
+COUNTING_SECONDS = 2  # the summary waits for this, also after Ctrl+C
 DIFF_BYTES = 1 << 20
 
 
-def files(turns: list[Turn]) -> Changes:
-    """The net change of the turns to everything but plain folders."""
-    net: Changes = {}
+def _shown(change: Change) -> bool:
+    return not same(*change) and not {*map(kind, change)} <= {"d", ""}
+
+
+def stretches(turns: list[Turn]) -> list[tuple[str, Change]]:
+    """The net change of the turns to everything but plain folders. A user's edit in between splits a file's."""
+    net: dict[str, list[Change]] = {}
     for turn in turns:
-        for path, change in turn.changes.items():
-            net[path] = Change(net.get(path, change).before, change.after)
-    return {p: c for p, c in sorted(net.items()) if not same(*c) and not {*map(kind, c)} <= {"d", ""}}
+        for path, (before, after) in turn.changes.items():
+            earlier = net.setdefault(path, [])
+            earlier.append(
+                Change(earlier.pop().before if earlier and same(earlier[-1].after, before) else before, after)
+            )
+    return [(path, change) for path in sorted(net) for change in net[path] if _shown(change)]
+
+
+def files(turns: list[Turn]) -> Changes:
+    """Each file that the turns changed, with its latest stretch."""
+    return dict(stretches(turns))
 
 
 def _text(state: State, snapshots: Snapshots) -> str | None:
@@ -38,8 +52,9 @@ def _diff(path: str, change: Change, snapshots: Snapshots) -> str | None:
 
 def stats(changes: Changes, snapshots: Snapshots) -> list[FileStat]:
     rows: list[FileStat] = []
+    deadline = time.monotonic() + COUNTING_SECONDS
     for path, change in changes.items():
-        diff = _diff(path, change, snapshots) if len(rows) < COUNTED_FILES else None
+        diff = _diff(path, change, snapshots) if len(rows) < COUNTED_FILES and time.monotonic() < deadline else None
         signs = [line[:1] for line in (diff or "").split("\n")[2:]]
         rows.append({
             "path": text.whole(path),
@@ -50,16 +65,17 @@ def stats(changes: Changes, snapshots: Snapshots) -> list[FileStat]:
     return rows
 
 
-def unified(changes: Changes, snapshots: Snapshots, hides: Callable[[str], bool]) -> str:
+def unified(turns: list[Turn], snapshots: Snapshots, hides: Callable[[str], bool]) -> str:
     parts = []
-    for path, change in changes.items():
+    for path, change in stretches(turns):
         before, after = change
+        if before and after and kind(before) == kind(after) == "f" and states.mode(before) != states.mode(after):
+            parts.append(f"{path}: mode {states.mode(before):o} to {states.mode(after):o}")
+            if states.blob(before) == states.blob(after):
+                continue
         if hides(f"{snapshots.root}/{path}"):
             parts.append(f"{path}: changed (protected, so not shown)")
-        elif diff := _diff(path, change, snapshots):
-            parts.append(diff)
-        elif before and after and states.blob(before) and states.blob(before) == states.blob(after):
-            parts.append(f"{path}: mode {states.mode(before):o} to {states.mode(after):o}")
         else:
-            parts.append(f"{path}: {'created' if before is None else 'deleted' if after is None else 'changed'}")
+            verb = "created" if before is None else "deleted" if after is None else "changed"
+            parts.append(_diff(path, change, snapshots) or f"{path}: {verb}")
     return "\n".join(parts)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.events import Usage
 from harness.messages import Entry, Json, Message, Reply
+from harness.session import lineage
 from harness.session.states import Change, Changes, same
 from harness.text import clip, deep
 
@@ -16,6 +17,7 @@ UNKNOWN = (
     "Outcome unknown: the harness stopped while this call was running. It may have done all, part or "
     "none of its work. Look before you repeat it."
 )
+UNSTASHED = "The turn took an entry from the stash, and undo does not put it back. `git stash store {}` does."
 OLD_OUTPUT = 200  # characters that a compaction leaves of old tool output
 CHECK = "check"  # the call id under which a check's changes are recorded
 
@@ -29,9 +31,11 @@ class Turn:
     before: tuple[list[Entry], int, dict[str, str]]  # the conversation, its length and the files seen
     instructions: list[str] = field(default_factory=list)  # the prompt as sent, then what the user added
     changes: Changes = field(default_factory=dict)
+    calls: list[lineage.Call] = field(default_factory=list)
     touched: set[str] = field(default_factory=set)  # by tool calls, where `changes` also has the check's
     shared: set[str] = field(default_factory=set)  # also changed by the user, between calls or after a crash
     notes: list[str] = field(default_factory=list)  # what undo cannot take back
+    stash: list[str] | None = None  # as the turn's first command found it
     commands: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # by command, until that one succeeds
     check_passed: bool | None = None
@@ -41,8 +45,14 @@ class Turn:
     undone: Changes = field(default_factory=dict)
     undone_at: float = 0
 
-    def absorb(self, files: Json) -> None:
-        for path, (before, after) in files.items():
+    @property
+    def reversible(self) -> Changes:
+        return lineage.reversible(self.changes, self.calls)
+
+    def absorb(self, files: Json, used: list[str]) -> None:
+        call = {path: Change(*states) for path, states in files.items()}
+        self.calls.append((call, used))
+        for path, (before, after) in call.items():
             if earlier := self.changes.get(path):
                 if same(earlier.after, before):
                     before = earlier.before
@@ -51,6 +61,7 @@ class Turn:
             self.changes[path] = Change(before, after)
             if same(before, after):
                 del self.changes[path]
+                self.touched.discard(path)
 
 
 class History:
@@ -148,17 +159,19 @@ class History:
         match record["type"]:
             case "start":
                 self._started.add(record["id"])
+                turn.stash = record.get("stash") if turn.stash is None else turn.stash
                 self.written.update(list(record.get("files", ()))[-1:])
                 if "files" in record or "scan" in record:
                     self.unsettled = record
             case "changes":
                 self.unsettled = None
-                turn.absorb(record["files"])
+                turn.absorb(record["files"], record["used"])
                 if record["files"] and record["id"] != CHECK:
-                    turn.touched.update(record["files"])
+                    turn.touched.update(record["files"].keys() & turn.changes.keys())
                     turn.check_passed = None if turn.check_passed else turn.check_passed
                 turn.shared.update(record["later"])
                 turn.notes += record["notes"]
+                turn.notes += (UNSTASHED.format(id) for id in record["unstashed"] if id in (turn.stash or ()))
             case "result":
                 self._answers[record["id"]] = record["output"]
                 self.seen |= record["seen"]

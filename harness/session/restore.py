@@ -5,13 +5,14 @@ import os
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from harness import atomic
 from harness.errors import UndoError
 from harness.session import states
 from harness.session.snapshots import Snapshots
 from harness.session.states import Change, Changes, State, kind, same
-from harness.workspace import CACHES
+from harness.workspace import CACHES, rebuildable
 
 
 @dataclass
@@ -25,24 +26,35 @@ class UndoResult:
     notes: list[str] = field(default_factory=list)
 
 
-def select(changes: Changes, root: str, result: UndoResult) -> Changes:
+def select(changes: Changes, snapshots: Snapshots, result: UndoResult) -> Changes:
     """The changes that can be reversed now. The rest are named in `result`. Touches nothing."""
-    chosen = {}
+    chosen: Changes = {}
+    root = snapshots.root
     for path, (before, after) in sorted(changes.items()):
         if reason := next((state.split(":")[1] for state in (before, after) if state and state[0] == "x"), ""):
             result.not_restored[path] = reason
-        elif _ours(states.look(f"{root}/{path}")[0], before, after):
+        elif _ours(states.look(f"{root}/{path}")[0], before, after) and not (before and _blocked(path, root, chosen)):
             chosen[path] = Change(before, after)
         else:
             result.conflicts.append(path)
-    # A renamed file that cannot go back, because its old name is taken, stays under the new one.
-    stranded = {states.blob(changes[path].before) for path in result.conflicts if changes[path].after is None}
-    for path, (before, after) in list(chosen.items()):
-        if before is None and states.blob(after) in stranded - {"", states.blob_id(b"")}:
+    # A renamed file that cannot go back stays under its new name, also if it was edited there.
+    stranded = [_rows(snapshots.content(changes[path].before)) for path in result.conflicts if not changes[path].after]
+    for path, (before, after) in list(chosen.items()) if any(stranded) else ():
+        rows = _rows(snapshots.content(after)) if before is None else set()
+        if any(2 * len(old & rows) >= len(old) > 0 for old in stranded):
             del chosen[path]
             result.conflicts.append(path)
     result.conflicts.sort()
     return chosen
+
+
+def _rows(content: bytes | None) -> set[bytes]:
+    return set((content or b"").split(b"\n")) - {b""}
+
+
+def _blocked(path: str, root: str, chosen: Changes) -> bool:
+    """Whether a file or link that will stay stands where one of the path's folders was."""
+    return any(_now(f"{root}/{up}") in ("f", "l") and up not in chosen for up in map(str, PurePath(path).parents[:-1]))
 
 
 def _ours(now: State, before: State, after: State) -> bool:
@@ -59,7 +71,7 @@ def _ours(now: State, before: State, after: State) -> bool:
 def reverse(changes: Changes, snapshots: Snapshots, result: UndoResult) -> Changes:
     """Takes each path from its `after` to its `before`. Returns the moves made. Safe to run again."""
     root = snapshots.root
-    chosen = select(changes, root, result)
+    chosen = select(changes, snapshots, result)
     for path, change in chosen.items():
         if kind(change.before) == "f" and snapshots.content(change.before) is None:
             raise UndoError(f"The snapshot of {path} is missing from {snapshots.kept.path}. Nothing was changed.")
@@ -77,12 +89,19 @@ def reverse(changes: Changes, snapshots: Snapshots, result: UndoResult) -> Chang
                 del chosen[path]
                 if error.errno == errno.ENOTEMPTY and os.path.lexists(f"{root}/{path}/.git"):
                     result.not_restored[path] = "it holds a .git, which undo never moves or deletes"
+                elif error.errno == errno.ENOTEMPTY and _holds_only_leftovers(path, root, result):
+                    result.not_restored[path] = "it holds what undo does not cover"
                 elif error.errno in (errno.ENOTEMPTY, errno.ENOENT):
                     result.conflicts.append(path)
                 else:
                     result.not_restored[path] = str(error.strerror)
     result.restored = list(chosen)
     return {path: Change(after, before) for path, (before, after) in chosen.items()}
+
+
+def _holds_only_leftovers(path: str, root: str, result: UndoResult) -> bool:
+    inner = (f"{path}/{name}" for name in os.listdir(f"{root}/{path}"))
+    return all(each in result.not_restored or rebuildable(f"{root}/{each}") for each in inner)
 
 
 def _now(path: str) -> str:
@@ -112,8 +131,9 @@ def _clear(path: str, target: State, snapshots: Snapshots) -> None:
 def _place(path: str, target: State, snapshots: Snapshots) -> None:
     if target is None:
         return
-    if _now(os.path.dirname(path)) != "d":
+    if os.path.realpath(folder := os.path.dirname(path)) != folder:
         raise FileNotFoundError(errno.ENOENT, "its folder is gone")
+    os.makedirs(folder, exist_ok=True)  # the user may have removed it once a move had emptied it
     if kind(target) == "f":
         if not same(states.look(path)[0], target):
             # In place only if it is the very file that was linked before, and not a link that the turn made.

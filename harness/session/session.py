@@ -4,6 +4,7 @@ import json
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,12 @@ def view(path: Path, records: list[Json]) -> History:
     return history
 
 
+def configured_wall(workspace: str, state: Path) -> PathWall:
+    """The wall for taking up a session for its files alone, with no agent."""
+    protected = config.read(state).get("protected_paths", PROTECTED)
+    return PathWall(workspace, str(Path.home().resolve()), str(state), protected)
+
+
 class Session:
     """Nothing is written until the first prompt. With `path`, an earlier session is taken up."""
 
@@ -48,14 +55,6 @@ class Session:
         if path:
             self.open()
             self.settle()  # now, before a new supervisor's note can replace the one from the crash
-
-    @classmethod
-    def of(cls, listing: catalog.Listing, state: Path) -> "Session":
-        """Takes up a session for its files alone, with no agent."""
-        protected = config.read(state).get("protected_paths", PROTECTED)
-        return cls(
-            PathWall(listing.workspace, str(Path.home().resolve()), str(state), protected), "cli", str, listing.path
-        )
 
     def open(self, title: str = "") -> None:
         """Becomes the journal's writer, unless it already is."""
@@ -111,14 +110,14 @@ class Session:
 
     def preview_undo(self) -> UndoResult:
         result = self._last(redo=False)
-        result.restored = list(restore.select(self.history.turns[-1].changes, str(self._workspace), result))
+        result.restored = list(restore.select(self.history.turns[-1].reversible, self.snapshots, result))
         return result
 
     def undo(self) -> UndoResult:
         """Files first, then the record: an undo that is killed in between can simply be run again."""
         result = self._last(redo=False)
         turn = self.history.turns[-1]
-        moves = restore.reverse(turn.changes, self.snapshots, result)
+        moves = restore.reverse(turn.reversible, self.snapshots, result)
         result.conflicts = sorted({*result.conflicts, *turn.shared})
         self.record("undo", files=moves)
         return result
@@ -133,3 +132,13 @@ class Session:
             self.snapshots.close(settled=self.history.unsettled is None)
             self._journal.close()
             self._journal = None
+
+
+def settle_crashed(wall: PathWall) -> None:
+    """Records the last call of each session that died in this workspace, before newer changes blur its traces."""
+    state = Path(wall.state)
+    for baseline in state.glob("store/*/baseline.db"):
+        path = state / "sessions" / catalog.shelf(Path(wall.workspace)) / f"{baseline.parent.name}.jsonl"
+        with suppress(SessionError, FileNotFoundError):  # damaged, or another workspace's
+            if not catalog.in_use(path):
+                Session(wall, "cli", str, path).close()

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import atomic
@@ -19,11 +20,23 @@ from harness.text import some
 from harness.workspace import rebuildable, relative, repository_root, within
 
 LOST = "x:its earlier content is no longer in the repository"
+UNSEEN = "x:in an ignored folder"
+MAX_FORESEEN = 200
+MAX_MOVED_BYTES = 64 << 20
 
 
-def outcome(changes: Changes, notes: Iterable[str] = (), later: Iterable[str] = ()) -> Json:
+@dataclass
+class Foresight:
+    """The absolute paths that a command's text tells of."""
+
+    uses: list[str] = field(default_factory=list)
+    moves: list[str] = field(default_factory=list)
+    deletes: list[str] = field(default_factory=list)
+
+
+def outcome(changes: Changes, **lists: Iterable[str]) -> Json:
     """The fields of a `changes` record."""
-    return {"files": changes, "notes": list(notes), "later": list(later)}
+    return {"files": changes} | {name: list(lists.get(name, ())) for name in ("notes", "later", "used", "unstashed")}
 
 
 class Snapshots:
@@ -76,24 +89,31 @@ class Snapshots:
         assert self._tree
         return self._tree
 
-    def before_sweep(self, written: Iterable[str], moves: list[tuple[str, str]], stop: threading.Event) -> Json:
+    def before_sweep(self, written: Iterable[str], foresight: Foresight, stop: threading.Event) -> Json:
         """Readies for a call that may change anything. Returns the fields of its `start` record.
 
-        What was `written` earlier is followed even inside an ignored folder. What `moves` bring from an
-        uncovered place is noted now, because a rewrite by the same command would make it look new.
+        What was `written` earlier, or is about to be moved or deleted, is followed even inside an ignored folder.
         """
-        tree = self._scan_between_calls(stop)
-        strays = {path: self._save(path) for path in written if path not in tree.states}
-        arrivals = {
-            relative(target, self.root) for source, target in moves
-            if os.path.lexists(source) and not (tree.covers(relative(source, self.root)) or self._disposable(source))
-        }  # fmt: skip
+        known, room = self._scan_between_calls(stop).states, MAX_MOVED_BYTES
+
+        def inside(paths: Iterable[str]) -> list[str]:
+            there = (path for path in paths if within(path, self.root) and os.path.lexists(path))
+            return [relative(path, self.root) for path in dict.fromkeys(there)]
+
+        strays: dict[str, states.State] = {}
+        moving = set(foresight.moves)
+        for path in inside(foresight.moves + foresight.deletes):
+            full = f"{self.root}/{path}"
+            if not (path in known or "/.git/" in f"/{path}" or self._disposable(full)):
+                room -= os.lstat(full).st_size
+                fits = full in moving and room > 0 and len(strays) < MAX_FORESEEN and not os.path.isdir(full)
+                strays[path] = self._save(path) if fits else UNSEEN
+        strays |= {path: self._save(path) for path in written if path not in known}
+        used = inside(foresight.uses)
         return {
-            "scan": self._baseline.scan_count(),
-            "head": self._head(),
-            "strays": strays,
-            "arrivals": sorted(arrivals),
-        }
+            "scan": self._baseline.scan_count(), "head": self._head(), "stash": store.stashes(self.root),
+            "strays": strays, "used": used if len(used) <= MAX_FORESEEN else ["."],
+        }  # fmt: skip
 
     def _save(self, path: str) -> states.State:
         state, content = states.look(f"{self.root}/{path}")
@@ -120,7 +140,7 @@ class Snapshots:
         changes, contents = {}, []
         for path, before in files.items():
             after, content = states.look(f"{self.root}/{path}")
-            if not same(before, after):
+            if not (same(before, after) or (before == UNSEEN and after)):
                 changes[path] = Change(before, after)
                 contents += [] if content is None else [(states.blob(after), content)]
         self.kept.put(contents)
@@ -148,17 +168,15 @@ class Snapshots:
         for path, (before, after) in changes.items():
             if states.blob(before) in missing and self.kept.get(states.blob(before)) is None:
                 changes[path] = Change(LOST, after)
-        lost = [path for path, (before, after) in changes.items() if kind(before) == "x" and after is None]
-        arrivals = tuple(path + "/" for path in start["arrivals"])
-        for path, (before, after) in changes.items() if lost or arrivals else ():
-            if before is None and kind(after) == "f":
-                if (path + "/").startswith(arrivals):
-                    changes[path] = Change(MOVED_IN, after)
-                elif old := _namesake(path, lost):  # as after `gzip big.csv`: deleting the new file would leave neither
-                    changes[path] = Change(f"x:it may be all that is left of {old.replace(':', ' ')}", after)
+        saved = {states.blob(state) for state in start["strays"].values()}
+        for path, (before, after) in changes.items():
+            if before == MOVED_IN and states.blob(after) in saved:  # it can go back to where it came from
+                changes[path] = Change(None, after)
         now = self._head()
         moved = f"HEAD moved from {start['head'] or 'no commit'} to {now}. Undo leaves commits and branches alone."
-        return outcome(changes, [moved] if now != start["head"] and now != "no commit" else [], later)
+        notes = [] if now in (start["head"], "no commit") else [moved]
+        unstashed = start["stash"] and sorted(set(start["stash"]) - set(store.stashes(self.root)))
+        return outcome(changes, notes=notes, later=later, used=start["used"], unstashed=unstashed)
 
     def recover(self, start: Json) -> Json:
         """What a call changed, where that could not be recorded when it ended. Anything later is the user's."""
@@ -167,7 +185,9 @@ class Snapshots:
         death = recovery.Death(self._ended) if self._ended else recovery.read_notes(self.folder)
         scans = self._baseline.scans()
         if len(scans) < start["scan"] or not death.time:
-            return outcome({}, ["The snapshot for one call is gone, so what that call changed is unknown and stays."])
+            return outcome(
+                {}, notes=["The snapshot for one call is gone, so what that call changed is unknown and stays."]
+            )
         merged = {path: state for scan in scans[: start["scan"]] for path, state in scan.items()}
         before = {path: state for path, state in merged.items() if state}
         tree, self._tree = Tree(self._wall, self._baseline, dict(before)), None
@@ -224,8 +244,3 @@ class Snapshots:
                 self._baseline.delete()
                 for note in self.folder.glob("*.note"):
                     note.unlink()
-
-
-def _namesake(path: str, others: list[str]) -> str:
-    stem = os.path.basename(path).lstrip(".").partition(".")[0]
-    return next((other for other in others if os.path.basename(other).lstrip(".").partition(".")[0] == stem), "")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 import threading
 import zlib
@@ -126,6 +127,14 @@ def cleaned(folder: str, flags: list[str], paths: list[str]) -> list[str]:
     listed = os.fsdecode(_git(folder, "-c", "core.quotepath=false", "clean", "-n", *options, "--", *paths))
     rows = (row for row in listed.split("\n") if row.startswith("Would remove "))
     return [os.path.normpath(os.path.join(folder, row.removeprefix("Would remove ").strip('"'))) for row in rows]
+
+
+def stashes(root: str) -> list[str]:
+    """The commits in the stash."""
+    if git := git_folder(Path(root)):
+        with suppress(OSError):
+            return re.findall(r"(?m)^\w+ (\w{12})", (git / "logs/refs/stash").read_text(errors="replace"))
+    return []
 
 
 def head(root: str) -> str:

@@ -21,6 +21,7 @@ MAX_ENTRIES = 200_000
 MAX_COPY_BYTES = 512 << 20
 MAX_SECONDS = 20
 LIMIT = "beyond the snapshot's limits"
+IGNORED = "x:folder that is ignored"
 MOVED_IN = "x:moved in from an uncovered place"
 Signature = tuple[int, int, int]
 _signature: Callable[[os.stat_result], Signature] = attrgetter("st_ctime_ns", "st_size", "st_ino")
@@ -151,7 +152,7 @@ class Tree:
         watched = ignored and self._wall.protects(full + "/file")
         if not known and not watched and parent.copied:
             if ignored:
-                return "x:folder that is ignored"
+                return IGNORED
             if not os.access(full, os.R_OK | os.X_OK):
                 return "x:folder that is unreadable"
         if not known and (len(self.states) > MAX_ENTRIES or time.monotonic() > self._deadline):

@@ -9,7 +9,7 @@ from harness.masking import Secrets
 from harness.permissions.effects import Effect, Risk
 from harness.permissions.policy import Policy
 from harness.sandbox.runner import Runner
-from harness.session.snapshots import Snapshots
+from harness.session.snapshots import Foresight, Snapshots
 from harness.text import suggest
 from harness.workspace import relative, spellings, within
 
@@ -37,7 +37,7 @@ class Context:
     permit: Callable[[Effect], Awaitable[None]]  # for an effect that shows only on the way; raises if refused
     save: Callable[[str, bytes], Awaitable[None]]  # writes a file so that undo knows of it
     target: str = ""  # the real path that was judged
-    moves: list[tuple[str, str]] = field(default_factory=list)  # from and to, as far as a command tells
+    foresight: Foresight = field(default_factory=Foresight)
     so_far: Callable[[], str] = str  # the output to keep if the call is cut short
 
     def effect_on(self, risk: Risk, path: str) -> Effect:

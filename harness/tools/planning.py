@@ -9,6 +9,7 @@ from harness import planfile
 from harness.errors import ToolError
 from harness.messages import Json
 from harness.permissions.effects import Effect
+from harness.permissions.policy import walled
 from harness.text import some
 from harness.tools.context import Context
 from harness.tools.registry import builtin
@@ -47,6 +48,8 @@ async def write_plan(
             )
     if unread := [context.name(path) for path in paths if os.path.exists(path) and path not in context.seen]:
         raise ToolError(f"You have not read {some(unread)}. Read each existing file, then call write_plan again.")
+    if refusal := walled(verify, context.policy):
+        raise ToolError(f"verify could never run. {refusal}", "invalid_args")
     if os.path.lexists(context.target):
         raise ToolError(f"{context.name(context.target)} exists already. Choose another slug.")
     plan = planfile.render(title, summary, [context.name(path) for path in paths], steps, risks, verify)

@@ -40,7 +40,9 @@ def _effect(context: Context, command: str, unsandboxed: bool, stop: threading.E
     for each in script.commands:
         subcommand, args, folder = commands.git_call(each)
         flags, paths = commands.split_flags(args)
-        context.moves += commands.moved(each)
+        if each.program not in commands.REMOVERS:
+            context.foresight.uses += commands.named(each)
+            context.foresight.moves += commands.removed(each, moves=True)
         if commands.prunes_objects(each):
             context.snapshots.stop_borrowing()
         if commands.rewrites_tree(each) and context.runner.confines(unsandboxed) and within(folder, root):
@@ -57,6 +59,7 @@ def _effect(context: Context, command: str, unsandboxed: bool, stop: threading.E
     scratch = [os.path.realpath(folder) for folder in (tempfile.gettempdir(), "/tmp")]
     outside = [path for path in targets if not any(within(path, folder) for folder in (root, *scratch))]
     effect.uncovered = context.snapshots.beyond_undo(targets, stop)
+    context.foresight.deletes += effect.uncovered
     effect.uncovered += [path for path in outside if os.path.lexists(path) and not rebuildable(path)]
     return effect
 

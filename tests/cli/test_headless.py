@@ -83,6 +83,8 @@ async def test_sessions_show_continue_replay_undo_and_redo(endpoint, make, work)
     assert cli("-c", "-p", "third").stdout == "three\n" and "second" in endpoint.said()
     for command, left in [("undo", "ab"), ("undo", "a"), ("undo", ""), ("redo", "a"), ("redo", "ab")]:
         assert cli(command).returncode == 0 and "".join(sorted(path.name for path in work.iterdir())) == left
+    endpoint.replies = ["four"]
+    assert [cli(*args).returncode for args in (["-p", "a later prompt"], ["redo"])] == [0, 1]
 
 
 def test_the_demo_runs_unasked_and_leaves_nothing(work, state):

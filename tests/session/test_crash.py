@@ -129,3 +129,16 @@ def test_a_folder_that_the_user_renamed_after_the_crash_stays(noted, crashed, wo
     done = cli("undo")
     assert (work / "lib/x").read_text() == (work / "a").read_text() == "old"
     assert (work / "src").exists() == ("not known who deleted" in done.stdout) == (not noted)
+
+
+async def test_a_crashed_turn_can_be_undone_after_a_newer_session(work, sandbox, make, marker, state):
+    put(work, {"a": "1"})
+    with start([[bash(f"printf 2 > a; sleep {marker}")]], sandbox) as child:
+        eventually(lambda: (work / "a").read_text() == "2")
+        child.kill()
+    eventually(lambda: not running(marker))
+    crashed = next(state.glob("sessions/*/*")).stem
+    async with make([bash("printf 3 > a"), "done"]) as newer:
+        await events_of(newer)
+        await newer.undo()
+    assert (await make([], resume=crashed).undo()).restored == ["a"] and (work / "a").read_text() == "1"

@@ -98,7 +98,7 @@ async def test_what_was_not_covered_is_never_deleted_as_new(command, project, ma
     assert [path.read_text() for path in project.rglob("set")] == ["precious"] and (
         project / "d/e/f"
     ).read_text() == "deep"
-    assert bool(result.not_restored) == command.startswith("mv")
+    assert bool(result.not_restored) == (command == "mv data moved")
 
 
 async def test_deleting_what_undo_cannot_restore_asks_even_in_auto(project, use):
@@ -109,6 +109,8 @@ async def test_deleting_what_undo_cannot_restore_asks_even_in_auto(project, use)
         "cd data && rm *",
         "find data -delete",
         "find . -name set -delete",
+        "find . -name a -o -type f -delete",
+        "find . -delete -name a",
         "ls data/* | xargs rm",
     ]
     asking += ["git clean -fdx"] * (project / ".git").exists()
@@ -117,6 +119,8 @@ async def test_deleting_what_undo_cannot_restore_asks_even_in_auto(project, use)
         "rm local.db missing || true",
         "find . -name '*.pyc' -o -name '*.orig' -delete",
         "rm -r node_modules d/e",
+        'true || rm -f "$TMPDIR/missing"',
+        "find . -iname '*.orig' -not -path './.git/*' -delete",
         't=$(mktemp -d); rm -r "$t"',
     ]
     assert all(each["success"] for each in await use(*map(bash, free)))
@@ -173,20 +177,74 @@ async def test_undo_outlasts_the_user_replacing_the_repository(work, make):
 
 
 @pytest.mark.parametrize(
-    ("move", "lands"),
-    [
-        ("mv data/set .", "set"),
-        ("mv data/set x", "x"),
-        ("mkdir n; cd data; mv * ../n; cd ..", "n/set"),
-        ("mv data/* d", "d/set"),
-    ],
+    "commands",
+    [["mv data/set x; sed s/p/P/ x > t; mv t x"], ["mv data/set .", "mkdir n; mv set n"], ["cd data; mv * ../a.txt"]],
 )
-async def test_a_file_that_is_moved_in_and_rewritten_stays(move, lands, project, make):
-    agent = make([bash(f"{move}; sed s/p/P/ {lands} > t; mv t {lands}; touch d/new"), "done"])
+async def test_a_file_that_is_moved_out_of_an_ignored_folder_goes_back(commands, project, make):
+    before, agent = picture(project), make([*map(bash, commands), "done"])
     await events_of(agent)
     result = await agent.undo()
-    assert (project / lands).read_text() == "Precious" and lands in result.not_restored
-    assert result.restored == ["d/new"]
+    assert picture(project) == before and not result.not_restored and not result.conflicts
+
+
+@pytest.mark.parametrize(
+    ("commands", "stays"),
+    [
+        (["mv data x", "mkdir y; mv x y"], "y/x/set"),
+        (["mv data x; sed s/p/P/ x/set > t; mv t x/set"], "x/set"),
+        (["tar cf b.tar data", "mv b.tar c", "rm -r data"], "c"),
+        (["cp data/set copy", "rm data/set"], "copy"),
+        (["sh move", "mv one two"], "two"),
+    ],
+)
+async def test_what_was_made_from_something_now_lost_stays(commands, stays, work, make):
+    put(work, {".gitignore": "data/", "data/set": "precious", "move": "mv data/set one"})
+    time.sleep(0.03)
+    agent = make([bash("echo unrelated > new"), *map(bash, commands), "done"], allow=["delete"])
+    await events_of(agent)
+    result = await agent.undo()
+    assert b"recious" in (work / stays).read_bytes() and stays in result.not_restored and "new" in result.restored
+
+
+async def test_a_move_is_undone_although_the_user_removed_the_emptied_folder(work, make):
+    put(work, {"old/a": "mine", "gone/b": "also mine"})
+    agent = make([bash("mv old/a gone/b ."), "done"])
+    await events_of(agent)
+    (work / "old").rmdir()
+    (work / "gone").rmdir()
+    put(work, {"gone": "now a file"})
+    assert (await agent.undo()).conflicts == ["b", "gone/b"]
+    assert (work / "old/a").read_text() == "mine" and (work / "b").read_text() == "also mine"
+
+
+async def test_a_renamed_and_edited_file_stays_if_its_old_name_is_taken(work, make):
+    put(work, {"a": "1\n2\n3\n"})
+    agent = make([bash("mv a b; echo 4 >> b; echo other > c"), "done"])
+    await events_of(agent)
+    put(work, {"a": "a shim"})
+    result = await agent.undo()
+    assert (result.restored, result.conflicts) == (["c"], ["a", "b"])
+
+
+async def test_undo_of_a_stash_pop_says_how_to_get_the_entry_back(work, make):
+    put(work, {"a": "1"})
+    commit_all(work)
+    put(work, {"a": "stashed"})
+    git(work, "stash")
+    agent = make([bash("git stash pop; echo more >> a"), bash("git stash"), bash("git stash pop"), "done"])
+    await events_of(agent)
+    (note,) = (await agent.undo()).notes
+    git(work, *note.split("`")[1].split()[1:])
+    assert "+stashed" in git(work, "stash", "show", "-p")
+
+
+async def test_a_sessions_diff_leaves_out_the_users_edits(work, make):
+    agent = make([bash("echo one > a"), "done", bash("echo two >> a; chmod 755 a"), "done"])
+    await events_of(agent)
+    put(work, {"a": "one\nmine\n"})
+    await events_of(agent)
+    diff = await agent.diff(session=True)
+    assert "+one" in diff and "+two" in diff and "+mine" not in diff and "mode 644 to 755" in diff
 
 
 async def test_a_hard_link_comes_back_under_both_names(work, make):
