@@ -5,13 +5,12 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from itertools import dropwhile, groupby, islice, pairwise, takewhile
+from itertools import groupby, islice, pairwise, takewhile
 
-from harness.permissions.syntax import ASSIGNMENT, UNKNOWN, Command
+from harness.permissions.syntax import UNKNOWN, Command
 from harness.workspace import SKIPPED, spellings
 
 DISK = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|mapper/|md\d|dm-|loop\d)")
-END = "$"  # closes a rule that is for exactly these words
 REMOVERS = ("rm", "rmdir", "unlink", "shred", "trash")
 # For these a bare word is a path even if nothing is there yet.
 FILE_PROGRAMS = frozenset(
@@ -240,43 +239,3 @@ def named(command: Command) -> Iterator[str]:
         for path in _expand(word[:4096], cwd):
             if not os.path.normpath(path).startswith("/dev/"):  # /dev/stdout is a link into /proc
                 yield from spellings(cwd, path)
-
-
-def essence(words: list[str]) -> list[str]:
-    """A command without its NAME=value prefixes, its program's folder and git's own options."""
-    command = Command(list(dropwhile(ASSIGNMENT.match, words)), "")
-    subcommand, args, _ = git_call(command)
-    return [command.program, *([subcommand, *args] if subcommand else command.words[1:])]
-
-
-def prefix(words: list[str]) -> list[str]:
-    """What "always" remembers of a command: enough to name the job, or else all of it and END."""
-    settings = list(takewhile(ASSIGNMENT.match, words))
-    rest = words[len(settings) :]
-    program = os.path.basename(rest[0]) if rest else ""
-    second = "".join(rest[1:2])
-    if second in _BY_FLAGS:
-        length = 0
-    elif program == "gh" or second in _GROUPS:
-        length = 3
-    elif program in RUNNERS or program in ("git", "ruff", "poetry"):
-        length = 2
-    else:
-        length = int(program in _BY_NAME)
-    if not 0 < length <= len(rest) or rest[length - 1].startswith("-"):
-        return [*words, END]
-    return settings + rest[:length]
-
-
-# Programs that do much the same whatever their arguments. Others are remembered with all of them.
-_BY_NAME = frozenset((
-    "ls", "cat", "head", "tail", "wc", "grep", "echo", "printf", "pwd", "diff", "stat", "file", "du", "tree", "cut",
-    "sort", "uniq", "tr", "jq", "sleep", "mkdir", "touch", "pytest", "mypy", "tsc", "eslint", "jest", "vitest",
-))  # fmt: skip
-# Second words after which the third names the job: `git stash list` must not allow `git stash clear`.
-_GROUPS = frozenset((
-    "-m", "run", "exec", "compose", "stash", "remote", "worktree", "submodule", "reflog", "notes", "pip", "tool",
-    "cache", "volume", "system", "image", "container", "network",
-))  # fmt: skip
-# And those that look or destroy, depending on their options.
-_BY_FLAGS = frozenset(("branch", "tag", "config", "reset", "push", "api"))

@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
-from harness.permissions.commands import END, essence, prefix
 from harness.permissions.effects import Effect, command_effect
 from harness.permissions.paths import PathWall
+from harness.permissions.prefixes import END, essence, prefix
 from harness.permissions.syntax import UNKNOWN, Script
 from harness.planfile import is_plan
 from harness.settings import RULE, Mode
