@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.text import lines
 
-EFFORT = 1_000_000  # search steps for one diff; after that, lines between anchors are compared only in place
+EFFORT = 1_000_000  # search steps for one diff; after that, lines between anchors are compared in one pass
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
@@ -56,6 +56,18 @@ def _fewest_edits(old: list[str], new: list[str], effort: int) -> tuple[list[tup
     return None, effort
 
 
+def _quickly(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """Lines that stay, in one pass. It is right for changes in place, only additions or only removals."""
+    if len(old) == len(new):
+        return [(at, at) for at, line in enumerate(old) if line == new[at]]
+    short, long = sorted((old, new), key=len)
+    pairs: list[tuple[int, int]] = []
+    for at, line in enumerate(long):
+        if (done := len(pairs)) < len(short) and line == short[done]:
+            pairs.append((done, at) if short is old else (at, done))
+    return pairs
+
+
 def shared_lines(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     """The places, in `old` and in `new`, of the lines that stay."""
     pairs: list[tuple[int, int]] = []
@@ -70,10 +82,7 @@ def shared_lines(old: list[str], new: list[str]) -> list[tuple[int, int]]:
         found = None
         if i < end_i and j < end_j and effort > 0:
             found, effort = _fewest_edits(old[i:end_i], new[j:end_j], effort)
-        if found is not None:
-            pairs += [(i + a, j + b) for a, b in found]
-        elif end_i - i == end_j - j:
-            pairs += [(i + k, j + k) for k in range(end_i - i) if old[i + k] == new[j + k]]
+        pairs += [(i + a, j + b) for a, b in (_quickly(old[i:end_i], new[j:end_j]) if found is None else found)]
         pairs += zip(range(end_i, anchor[0] + 1), range(end_j, anchor[1] + 1), strict=True)
         i, j = anchor[0] + 1, anchor[1] + 1
     return pairs[:-1]

@@ -23,14 +23,15 @@ _HARMLESS = re.compile(
 )
 # Inside a longer value, such as a connection string or a list of headers.
 _EMBEDDED = re.compile(
-    r"(?i)(?:(?:password|pwd|secret|token|(?:account|access|api)[-_]?key)=|\bbearer )([^\s;,&$'\"]+)"
+    r"(?i)(?:(?:password|pwd|secret|token|(?:account|access|api)[-_]?key)=(?!/)|\bbearer (?=\S*\d))([^\s;,&$'\"]+)"
 )
+_PLAIN_URL = re.compile(r"(?!.*[A-Za-z\d]{16})[\w+]+://[\w.:/-]*")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z\d]{16})[\w+=-][\w+/=.-]{19,}")
 _URL_TOKEN = re.compile(r"(?i)[?&]\w*(?:key|token|secret|sig)\w*=([^&#\s]+)|/((?=[\w-]*\d)[\w-]{24,})(?=/|$)")
 _WORDS = re.compile(r"[A-Za-z_.:-]{,19}")
 _PLACEHOLDER = re.compile(
-    r"(?i)password|postgres|changeme|localhost|example|development|production|authorization|x-[a-z-]+|"
+    r"(?i)password|postgres|changeme|localhost|example|development|production|"
     r"\$\{?\w+\}?|[~.]?/[\w./-]*/[\w.-]*\.\w+"
 )
 _ASSIGNMENT = re.compile(
@@ -42,6 +43,14 @@ SHORTEST = 8  # a shorter value would mask ordinary words and numbers
 def is_credential(name: str) -> bool:
     named = (_CERTAIN.search(name) or _LIKELY.search(name)) and not _HARMLESS.search(name)
     return bool(named) or name.upper().endswith(("WEBHOOK", "WEBHOOK_URL"))
+
+
+def _is_setting(name: str, value: str) -> bool:
+    """Whether the value shows that a variable is no credential after all, as in CACHE_KEY=v1."""
+    if name.upper().endswith("_HEADER"):
+        return bool(re.fullmatch(r"[A-Za-z-]+", value))
+    short_key = len(value) < SHORTEST and name.upper().endswith("_KEY")
+    return bool(short_key or _PLAIN_URL.fullmatch(value)) and not _CERTAIN.search(name)
 
 
 def is_env_file(name: str) -> bool:
@@ -100,7 +109,7 @@ class Secrets:
 
     def _consider(self, name: str, value: str, secret: bool) -> None:
         # SORT_KEY=created_at is no secret, and masking it would garble source code.
-        if _WORDS.fullmatch(value) and not _CERTAIN.search(name):
+        if _is_setting(name, value) or (_WORDS.fullmatch(value) and not _CERTAIN.search(name)):
             return
         # Each line of a multi-line key counts alone, because grep shows them alone.
         parts = re.split(r"\n|\\n", value) + [value.replace('\\"', '"')] * ('\\"' in value) if secret else []
@@ -138,8 +147,11 @@ class Secrets:
         def secret(name: str, value: str) -> bool:
             # Proxy and package index addresses stay, or nothing could be installed; they are still masked.
             login = _URL_PASSWORD.search(value) and not re.search(r"(?i)proxy|index|registry", name)
-            setting = len(value) < SHORTEST and not _CERTAIN.search(name)  # such as CACHE_KEY=v1
-            return (is_credential(name) and not setting) or bool(login) or any(key in value for key in self._keys)
+            return (
+                (is_credential(name) and not _is_setting(name, value))
+                or bool(login)
+                or any(key in value for key in self._keys)
+            )
 
         return {
             name: value

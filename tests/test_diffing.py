@@ -36,3 +36,8 @@ def test_a_repetitive_file_gets_a_true_count():
     before = "".join(random.Random(1).choices(["0\n", "1\n", "2\n"], k=5000))
     after = before.replace("2", "3") + "end\n"
     assert unified(before, after, "f").count("\n-") == before.count("2")
+
+
+def test_a_long_addition_to_a_repetitive_file_removes_nothing():
+    before = "".join(f"{number % 100}\n" for number in range(300))
+    assert "\n-" not in unified(before, f"head\n{before * 7}end\n", "f")

@@ -104,3 +104,11 @@ async def test_a_password_that_is_the_projects_name_is_not_masked(use, work):
     put(work, {".env": f"DB_PASSWORD=myproject\nTOKEN: {DOTENV}", "myproject/a.py": f"import myproject # {DOTENV}"})
     (result,) = await use(read("myproject/a.py"))
     assert result["output"] == "1\timport myproject # [secret:TOKEN]"
+
+
+def test_a_plain_address_is_no_secret_but_a_short_login_is():
+    plain = {"A_WEBHOOK_URL": "http://localhost:3000", "DB_CONNECTION_STRING": "sqlite:///app.db"}
+    secret = {"DB_PASSWORD": "x-ray-vision-goggles", "B_WEBHOOK_URL": "https://h.invalid/T0/abcdefghijklmnopqrstuvwx"}
+    secrets = Secrets(plain | secret)
+    assert secrets.scrub(plain | secret | {"REDIS_AUTH": "hunter2"}, ()) == plain
+    assert [secrets.mask(value) == value for value in (plain | secret).values()] == [True, True, False, False]

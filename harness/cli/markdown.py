@@ -15,11 +15,16 @@ LONGEST_LIVE = 600
 TABLE_ROWS = 100
 _FENCE = re.compile(r"(\s*(?:[-*+] +|\d+[.)] +)?)(`{3,}(?!.*`)|~{3,})\s*([\w+#.-]*)")
 _LEAD = re.compile(r"(\s*)(?:(#{1,6}) +|([-*+]) +|(\d+[.)] +)|((?:> ?)+))?")
-_ITEM = re.compile(r" *([-*+]|\d+[.)]) ")
+_ITEM = re.compile(r"\s*([-*+]|\d+[.)]) ")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _MARKUP = re.compile(r"[*`\[~\\]")
 # Stars in globs and sums, and brackets that index, are meant as they are, whatever CommonMark says.
-_LITERAL = re.compile(r"(?<=[/\\])\*+(?=[/.\s]|$)|(?<![^\s/])\*+(?=/|\.\w)|(?<=[\w)\]])(?:\*+(?=[\w(])|\[)", re.ASCII)
+_GLOB = re.compile(r"(?<=[/\\])\*+(?=[/.\s]|$)|(?<![^\s/])\*+(?=/|\.\w)")
+_IN_WORD = re.compile(
+    r"(?<![\w)\]*])(\*{1,3})[^\s*].*?\1|://\S+"  # emphasis that opens outside a word, and addresses, are left alone
+    r"|(?P<literal>(?<=[\w)\]])(?:\*+(?=[\w(])|\[(?![^\]]{,200}\]\(\w+://)))",
+    re.ASCII,
+)
 # Control characters stand in for them while parsing; `visible` has removed any real ones.
 _HIDE, _REVEAL = str.maketrans("*[", "\x1a\x19"), str.maketrans("\x1a\x19", "*[")
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
@@ -30,7 +35,8 @@ def inline(source: str, style: str = "") -> Text:
     text, styles, link = Text(), [style], ""
     if not _MARKUP.search(source):
         return text.append(source, style or None)
-    source = _LITERAL.sub(lambda found: found[0].translate(_HIDE), source)
+    source = _GLOB.sub(lambda found: found[0].translate(_HIDE), source)
+    source = _IN_WORD.sub(lambda found: found[0].translate(_HIDE if found["literal"] else {}), source)
     for token in _parser.parseInline(source)[0].children or ():
         if token.markup.startswith("_"):
             text.append(token.markup, " ".join(styles).strip() or None)  # more often __init__.py than emphasis
@@ -115,8 +121,9 @@ class MarkdownStream:
             self._table.append(line)
         else:
             self._flush_table()
-            if line[:4].strip() and not line.startswith("\t"):
-                self._in_list = bool(_ITEM.match(line)) or (self._in_list and line[0] == " ")
+            if line.strip():
+                ends_list = self._gap and not line[0].isspace()
+                self._in_list = bool(_ITEM.match(line)) or (self._in_list and not ends_list)
             if fence := _FENCE.match(line):
                 if fence[1].strip():
                     self._print(self._prose(fence[1]))
@@ -129,7 +136,7 @@ class MarkdownStream:
                 self._gap = True
 
     def _prose(self, line: str) -> list[Text]:
-        if line.startswith(("    ", "\t")) and not self._in_list:
+        if line.startswith(("    ", "\t")) and not (self._in_list or _ITEM.match(line)):
             return [Text(line)]
         if _RULE.fullmatch(line):
             return [Text().append("─" * 20, "dim")]

@@ -21,8 +21,8 @@ RUNNERS = frozenset(
     ("make", "just", "npm", "pnpm", "yarn", "pip", "pip3", "uv", "cargo", "go", "docker", "gh", "kubectl")
 )
 NO_PATHS = frozenset(("echo", "printf", "export", "local", "declare", "unset", "basename", "dirname", "tr", "which"))
-PATTERN_FIRST = frozenset(("grep", "egrep", "fgrep", "rg", "ag", "sed", "awk", "gawk", "jq", "yq"))
-# These git commands take branch names, so a word is a path only if it exists or follows `--`.
+PATTERN_FIRST = frozenset(("grep", "egrep", "fgrep", "rg", "ag", "sed", "awk", "gawk", "jq"))
+# These git commands take branch names, so a word is a path only if it exists, has a suffix or follows `--`.
 TAKE_REFS = frozenset((
     "branch", "switch", "checkout", "tag", "push", "pull", "fetch", "merge", "rebase", "diff", "log", "reset",
     "cherry-pick", "merge-base", "rev-parse", "rev-list",
@@ -30,12 +30,11 @@ TAKE_REFS = frozenset((
 # Options whose value is text, by program; "" holds those of any program.
 TEXT_OPTIONS = {
     "": "--message --exclude --exclude-dir --extend-exclude --include --ignore --title --body --grep --regexp "
-    "--format --pretty --output-format --type --mode --name --tag --max-count --context --after-context "
-    "--before-context",
-    "git": "-m -am -qm -sm -nm -qam -asm -sam -b -B -S -G -e", "grep": "-e -A -B -C -m", "sed": "-e", "awk": "-F -v",
-    "rg": "-e -g --glob -t -T -A -B -C -m", "find": "-name -iname -path -ipath -regex", "pytest": "-k -m", "tree": "-I",
-    "python": "-c -m -k", "python3": "-c -m -k", "node": "-e", "perl": "-e -pe -ne", "zip": "-x",
-    "docker": "-t",
+    "--format --pretty --output-format --type --mode --name --max-count --after-context --before-context",
+    "git": "-m -am -qm -sm -nm -qam -asm -sam -b -B -S -G -e", "grep": "-e -A -B -C -m --context", "sed": "-e",
+    "awk": "-F -v", "rg": "-e -g --glob -t -T -A -B -C -m --context", "find": "-name -iname -path -ipath -regex",
+    "pytest": "-k -m", "tree": "-I", "python": "-c -m -k", "python3": "-c -m -k", "node": "-e", "perl": "-e -pe -ne",
+    "zip": "-x", "docker": "-t --tag",
 }  # fmt: skip
 
 
@@ -133,6 +132,23 @@ def removed(command: Command, moves: bool = False) -> list[str]:
     return [os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(p)), os.path.basename(p))) for p in paths]
 
 
+def moved(command: Command) -> dict[str, str]:
+    """What an `mv` takes, each with its last operand; "" where an option names the target instead."""
+    flags, operands = split_flags(command.words[1:])
+    if command.program != "mv" or not operands:
+        return {}
+    target = "" if has_flag(flags, "t", "--target-directory") else spellings(command.cwd, operands[-1])[0]
+    return dict.fromkeys(removed(command, moves=True), target)
+
+
+def copied(command: Command, workspace: str) -> list[str]:
+    """The paths whose content the command may carry into other files. Few that name the whole workspace do."""
+    if command.program in (*REMOVERS, "cd", "git", "ls", "find", "du", "wc", "stat", "tree", "test", "[", "mkdir"):
+        return []
+    packs = command.program in ("tar", "zip", "7z", "cp", "rsync")
+    return [path for path in named(command) if packs or path != workspace]
+
+
 def prunes_objects(command: Command) -> bool:
     """Whether this may drop objects from a repository."""
     name = git_call(command)[0] or command.program.removeprefix("git-")
@@ -193,7 +209,9 @@ def _path_words(command: Command) -> Iterator[str]:
     if subcommand:
         args = args[: -len(git_args) - 1] + git_args
     text_options = f"{TEXT_OPTIONS['']} {TEXT_OPTIONS.get(program, '')}".split()
-    explicit = any(re.match(r"-[ef]|--(regexp|expression|files?)(=|$)", arg) for arg in args)
+    explicit = any(
+        re.match("-f" if program == "jq" else r"-[ef]|--(regexp|expression|files?)(=|$)", arg) for arg in args
+    )
     pattern_next = (program in PATTERN_FIRST or subcommand == "grep") and not explicit
     names_only = program in RUNNERS or subcommand in ("branch", "switch", "checkout", "tag", "push", "pull", "merge")
     remote = program == "ssh" or (program in ("docker", "podman", "kubectl") and bool({"exec", "run"} & set(args[:2])))
@@ -204,7 +222,9 @@ def _path_words(command: Command) -> Iterator[str]:
         if (program, before, word) == ("sed", "-i", ""):  # the empty suffix that macOS wants
             continue
         if options and word == "--":
-            options, names_only = False, names_only and not subcommand
+            # Elsewhere `--` passes options on, as in `npm test -- --ignore x`.
+            options = not (subcommand or program in PATTERN_FIRST | FILE_PROGRAMS)
+            names_only = names_only and not subcommand
             continue
         if pattern_next and not (options and word.startswith("-")):
             pattern_next = False
@@ -213,8 +233,8 @@ def _path_words(command: Command) -> Iterator[str]:
             continue
         if remote and word.startswith("/") and before not in ("-i", "-v", "--env-file"):
             continue
-        ref = options and subcommand in TAKE_REFS and re.fullmatch(r"\w[\w./-]*", word)
-        if ref and not os.path.lexists(os.path.join(folder, word)):
+        ref = options and subcommand in TAKE_REFS and re.fullmatch(r"(?!.*\.[A-Za-z]\w*$)\w[\w./-]*", word)
+        if (ref or (program == "yq" and re.match(r"\.\w", word))) and not os.path.lexists(os.path.join(folder, word)):
             continue
         word = re.sub(r"^(-[\w-]+=|-[a-zA-Z](?=/)|[io]f=|(\w+=)?@|file://)", "", word)
         if subcommand in ("show", "cat-file"):

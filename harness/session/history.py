@@ -49,9 +49,9 @@ class Turn:
     def reversible(self) -> Changes:
         return lineage.reversible(self.changes, self.calls)
 
-    def absorb(self, files: Json, used: list[str]) -> None:
-        call = {path: Change(*states) for path, states in files.items()}
-        self.calls.append((call, used))
+    def absorb(self, record: Json) -> None:
+        call = {path: Change(*states) for path, states in record["files"].items()}
+        self.calls.append(lineage.Call(call, record["used"], record["deletes"]))
         for path, (before, after) in call.items():
             if earlier := self.changes.get(path):
                 if same(earlier.after, before):
@@ -165,7 +165,7 @@ class History:
                     self.unsettled = record
             case "changes":
                 self.unsettled = None
-                turn.absorb(record["files"], record["used"])
+                turn.absorb(record)
                 if record["files"] and record["id"] != CHECK:
                     turn.touched.update(record["files"].keys() & turn.changes.keys())
                     turn.check_passed = None if turn.check_passed else turn.check_passed

@@ -4,10 +4,15 @@ After `tar cf backup.tar data; rm -r data`, deleting the archive would leave nei
 """
 
 import os
+from typing import NamedTuple
 
-from harness.session.states import Change, Changes, State, blob, blob_id, kind
+from harness.session.states import MOVED_IN, Change, Changes, State, blob, blob_id, kind
 
-Call = tuple[Changes, list[str]]  # what it changed, and the paths that its command named other than to delete them
+
+class Call(NamedTuple):
+    changes: Changes
+    used: list[str]  # the paths that its command named and may have copied
+    deletes: list[str]  # what it set out to delete beyond undo
 
 
 def _stem(path: str) -> str:
@@ -25,7 +30,7 @@ def _content(state: State) -> str:
 def _makings(calls: list[Call]) -> list[tuple[set[str], set[str]]]:
     """Each call's new files, and what they may have been made from, also by way of earlier new files."""
     makings: list[tuple[set[str], set[str]]] = []
-    for call, used in calls:
+    for call, used, _ in calls:
         made = {
             path for path, (before, after) in call.items() if kind(before) in ("", "x") and kind(after) in ("f", "x")
         }
@@ -41,14 +46,31 @@ def _makings(calls: list[Call]) -> list[tuple[set[str], set[str]]]:
     return makings
 
 
+def _lost(calls: list[Call]) -> list[str]:
+    """What was there, uncovered, and was destroyed, even if something has its name again."""
+    first: dict[str, State] = {}
+    lost = []
+    for call in calls:
+        for path, (before, after) in call.changes.items():
+            replaced = kind(before) == "x" != kind(after) and before != MOVED_IN
+            if kind(first.setdefault(path, before)) == "x" and (after is None or replaced):
+                lost.append(path)
+        lost += (path for path in call.deletes if first.get(path, "x") is not None)
+    return list(dict.fromkeys(lost))
+
+
 def reversible(changes: Changes, calls: list[Call]) -> Changes:
     """The turn's `changes`, with such files marked as not covered, so that undo leaves them."""
-    lost = [path for path, (before, after) in changes.items() if kind(before) == "x" and after is None]
-    marked, safe = dict(changes), {"", blob_id(b""), *(blob(change.before) for change in changes.values())}
-    for files, sources in _makings(calls) if lost else ():
+    if not (lost := _lost(calls)):
+        return changes
+    names = {os.path.basename(path): path for path in lost}
+    heirs = {path: names.get(os.path.splitext(os.path.basename(path).replace(".tar.", "."))[0], "") for path in changes}
+    for files, sources in _makings(calls):
         if old := next((path for path in lost for source in sources if _overlap(path, source)), ""):
-            for path in files & changes.keys():
-                before, after = changes[path]
-                if before is None and blob(after) not in safe:
-                    marked[path] = Change(f"x:it may be all that is left of {old.replace(':', ' ')}", after)
-    return marked
+            heirs |= dict.fromkeys(files, old)
+    safe = {"", blob_id(b""), *(blob(change.before) for change in changes.values())}
+    return changes | {
+        path: Change(f"x:it may be all that is left of {heirs[path].replace(':', ' ')}", after)
+        for path, (before, after) in changes.items()
+        if heirs[path] and before is None and blob(after) not in safe
+    }

@@ -37,13 +37,16 @@ def select(changes: Changes, snapshots: Snapshots, result: UndoResult) -> Change
             chosen[path] = Change(before, after)
         else:
             result.conflicts.append(path)
-    # A renamed file that cannot go back stays under its new name, also if it was edited there.
-    stranded = [_rows(snapshots.content(changes[path].before)) for path in result.conflicts if not changes[path].after]
-    for path, (before, after) in list(chosen.items()) if any(stranded) else ():
-        rows = _rows(snapshots.content(after)) if before is None else set()
-        if any(2 * len(old & rows) >= len(old) > 0 for old in stranded):
-            del chosen[path]
-            result.conflicts.append(path)
+    # A new file stays if it holds content that cannot go back, or most of a deleted file that cannot: a rename.
+    stuck = [changes[path] for path in (*result.conflicts, *result.not_restored) if kind(changes[path].before) == "f"]
+    exact = {states.blob(before) for before, _ in stuck} - {states.blob_id(b"")}
+    deleted = [_rows(snapshots.content(before)) for before, after in stuck if after is None]
+    for path, (before, after) in list(chosen.items()):
+        if before is None:
+            rows = _rows(snapshots.content(after)) if deleted else set()
+            if states.blob(after) in exact or any(2 * len(old & rows) > max(len(old), len(rows)) for old in deleted):
+                del chosen[path]
+                result.conflicts.append(path)
     result.conflicts.sort()
     return chosen
 

@@ -13,9 +13,9 @@ from harness.masking import is_env_file
 from harness.messages import Json
 from harness.permissions.paths import PathWall
 from harness.session import recovery, states, store
-from harness.session.states import Change, Changes, kind, same
+from harness.session.states import MOVED_IN, Change, Changes, kind, same
 from harness.session.store import Store
-from harness.session.tree import MOVED_IN, Tree
+from harness.session.tree import Tree
 from harness.text import some
 from harness.workspace import rebuildable, relative, repository_root, within
 
@@ -30,13 +30,16 @@ class Foresight:
     """The absolute paths that a command's text tells of."""
 
     uses: list[str] = field(default_factory=list)
-    moves: list[str] = field(default_factory=list)
+    moves: dict[str, str] = field(default_factory=dict)  # each with where it goes
     deletes: list[str] = field(default_factory=list)
+    prunes: bool = False  # it may drop objects from the repository
 
 
 def outcome(changes: Changes, **lists: Iterable[str]) -> Json:
     """The fields of a `changes` record."""
-    return {"files": changes} | {name: list(lists.get(name, ())) for name in ("notes", "later", "used", "unstashed")}
+    return {"files": changes} | {
+        name: list(lists.get(name, ())) for name in ("notes", "later", "used", "deletes", "unstashed")
+    }
 
 
 class Snapshots:
@@ -49,8 +52,7 @@ class Snapshots:
         self._wall = wall
         self._baseline = Store(folder / "baseline.db", durable=False)
         self._tree: Tree | None = None
-        self._borrow = True  # whether content that the repository has is left there until it changes
-        self._lender: object = None  # the repository's stamp at the last sweep
+        self._lender: object = None  # the repository's stamp when content was last borrowed from it
         self._ended = 0  # when the last call did, in case its changes cannot be recorded until later
         self.env_files: set[str] = set()
 
@@ -63,7 +65,7 @@ class Snapshots:
         if fresh := tree is None or not self._baseline.path.exists():
             self._baseline.delete()
             self._baseline.add_scan({})
-            tree = Tree(self._wall, self._baseline, borrow=self._borrow)
+            tree = Tree(self._wall, self._baseline)
         assert tree
         changes = tree.scan(stop)
         self._tree = tree
@@ -75,16 +77,13 @@ class Snapshots:
     def _head(self) -> str:
         return store.head(self.root) if repository_root(Path(self.root)) else ""
 
-    def stop_borrowing(self) -> None:
-        """Copies all content from the next scan on, since a command is about to prune the repository."""
-        if self._borrow:
-            self._borrow, self._tree = False, None
-
-    def _scan_between_calls(self, stop: threading.Event) -> Tree:
-        """Starts afresh if the repository was repacked or replaced, as it may have lost what was borrowed."""
+    def _scan_between_calls(self, stop: threading.Event, prunes: bool = False) -> Tree:
+        """Borrowed content is copied if the repository is about to lose it, or may have already."""
         lender, self._lender = self._lender, store.stamp(self.root)
-        if lender and lender != self._lender:
-            self._tree = None
+        if prunes and not self._tree:
+            self._scan(stop)
+        if self._tree and (prunes or (lender and lender != self._lender)):
+            self._tree.read_afresh(borrow=not prunes)
         self._scan(stop)
         assert self._tree
         return self._tree
@@ -94,15 +93,20 @@ class Snapshots:
 
         What was `written` earlier, or is about to be moved or deleted, is followed even inside an ignored folder.
         """
-        known, room = self._scan_between_calls(stop).states, MAX_MOVED_BYTES
+        known, room = self._scan_between_calls(stop, foresight.prunes).states, MAX_MOVED_BYTES
 
         def inside(paths: Iterable[str]) -> list[str]:
             there = (path for path in paths if within(path, self.root) and os.path.lexists(path))
             return [relative(path, self.root) for path in dict.fromkeys(there)]
 
+        def unseen(path: str) -> bool:
+            inner = Path(relative(path, self.root))
+            return any(known.get(str(each), "").startswith("x:folder") for each in (inner, *inner.parents))
+
         strays: dict[str, states.State] = {}
-        moving = set(foresight.moves)
-        for path in inside(foresight.moves + foresight.deletes):
+        # A move that stays within ignored folders is not followed: undo would see only half of it.
+        moving = dict.fromkeys(source for source, target in foresight.moves.items() if not unseen(target))
+        for path in inside([*moving, *foresight.deletes]):
             full = f"{self.root}/{path}"
             if not (path in known or "/.git/" in f"/{path}" or self._disposable(full)):
                 room -= os.lstat(full).st_size
@@ -113,6 +117,7 @@ class Snapshots:
         return {
             "scan": self._baseline.scan_count(), "head": self._head(), "stash": store.stashes(self.root),
             "strays": strays, "used": used if len(used) <= MAX_FORESEEN else ["."],
+            "deletes": inside(foresight.deletes),
         }  # fmt: skip
 
     def _save(self, path: str) -> states.State:
@@ -176,7 +181,9 @@ class Snapshots:
         moved = f"HEAD moved from {start['head'] or 'no commit'} to {now}. Undo leaves commits and branches alone."
         notes = [] if now in (start["head"], "no commit") else [moved]
         unstashed = start["stash"] and sorted(set(start["stash"]) - set(store.stashes(self.root)))
-        return outcome(changes, notes=notes, later=later, used=start["used"], unstashed=unstashed)
+        return outcome(
+            changes, notes=notes, later=later, used=start["used"], deletes=start["deletes"], unstashed=unstashed
+        )
 
     def recover(self, start: Json) -> Json:
         """What a call changed, where that could not be recorded when it ended. Anything later is the user's."""

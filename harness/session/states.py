@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 State = str | None
 MAX_FILE_BYTES = 20 << 20
+MOVED_IN = "x:moved in from an uncovered place"
 
 
 class Change(NamedTuple):

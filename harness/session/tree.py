@@ -13,7 +13,7 @@ from harness.ignore import Ignore
 from harness.permissions.paths import PathWall
 from harness.planfile import FOLDER as PLANS
 from harness.session import states
-from harness.session.states import Change, Changes, State, kind, same
+from harness.session.states import MOVED_IN, Change, Changes, State, kind, same
 from harness.session.store import Store, indexed
 from harness.workspace import SKIPPED, is_venv, repository_root
 
@@ -22,7 +22,6 @@ MAX_COPY_BYTES = 512 << 20
 MAX_SECONDS = 20
 LIMIT = "beyond the snapshot's limits"
 IGNORED = "x:folder that is ignored"
-MOVED_IN = "x:moved in from an uncovered place"
 Signature = tuple[int, int, int]
 _signature: Callable[[os.stat_result], Signature] = attrgetter("st_ctime_ns", "st_size", "st_ino")
 
@@ -47,24 +46,27 @@ class Tree:
     would make old files look new, and undo would delete them.
     """
 
-    def __init__(
-        self, wall: PathWall, store: Store, earlier: dict[str, str] | None = None, borrow: bool = True
-    ) -> None:
+    def __init__(self, wall: PathWall, store: Store, earlier: dict[str, str] | None = None) -> None:
         self.states: dict[str, str] = earlier or {}
         self.limited, self._first = False, earlier is None
         self._wall, self._root, self._store = wall, wall.workspace, store
         self._top = _Folder(copied=True)
-        in_repository = repository_root(Path(self._root))
-        self._have, self._tracked = indexed(self._root) if in_repository else (set(), set())
-        if not borrow:
-            self._have.clear()
-        self._copied = 0
+        self.read_afresh(borrow=True)
         self._batch: list[tuple[str, bytes]] = []
         self._batch_bytes = 0
         self._before: dict[str, State] = {}  # for the paths that this scan has changed
         self._inodes: set[int] = set()  # of the covered files that were there before this scan
         self._new_inodes: list[int] = []
         self._began = 0
+
+    def read_afresh(self, borrow: bool) -> None:
+        """Makes the next scan read every file. It copies each, unless it may `borrow` it from the repository."""
+        have, self._tracked = indexed(self._root) if repository_root(Path(self._root)) else (set(), set())
+        self._have, self._copied = have if borrow else set(), 0
+        queue = [self._top]
+        for folder in queue:
+            folder.signatures = [None] * len(folder.names)
+            queue += folder.inner.values()
 
     def scan(self, stop: threading.Event | None = None) -> Changes:
         """What changed since the last scan; nothing, if there was none. A stopped tree cannot be used again."""

@@ -40,11 +40,9 @@ def _effect(context: Context, command: str, unsandboxed: bool, stop: threading.E
     for each in script.commands:
         subcommand, args, folder = commands.git_call(each)
         flags, paths = commands.split_flags(args)
-        if each.program not in commands.REMOVERS:
-            context.foresight.uses += commands.named(each)
-            context.foresight.moves += commands.removed(each, moves=True)
-        if commands.prunes_objects(each):
-            context.snapshots.stop_borrowing()
+        context.foresight.uses += commands.copied(each, root)
+        context.foresight.moves |= commands.moved(each)
+        context.foresight.prunes |= commands.prunes_objects(each)
         if commands.rewrites_tree(each) and context.runner.confines(unsandboxed) and within(folder, root):
             top = repository_root(Path(folder))
             if top and not within(str(top), root):

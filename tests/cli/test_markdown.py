@@ -63,3 +63,8 @@ def test_sums_indexing_and_code_keep_their_characters():
     assert render([plain]) == "\n" + plain
     listed = "- a\n    - **b**\n1. ```sh\n   echo *a* # b\n   ```\n这是**重点**了"
     assert render([listed]).split("\n")[1:-1] == ["• a", "    • b", "1. ", "echo *a* # b", "这是重点了"]
+
+
+def test_emphasis_links_and_bullets_beside_words_still_render():
+    source = "the **API**s, **re**run, 见README[文档](http://a.test/a*b*c)\n    - **a**"
+    assert render([source]).split("\n")[1:-1] == ["the APIs, rerun, 见README文档 (http://a.test/a*b*c)", "    • a"]

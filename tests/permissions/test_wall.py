@@ -112,6 +112,13 @@ git rebase --exec='git push -f' main
 npx -c 'rm -rf x'
 direnv exec . rm -rf x
 fd -x rm -rf
+git checkout HEAD~3 archive/old.txt
+git log -p --all config/.env
+diff --context .env a
+sha256sum --tag .env
+yq -P raw/a.csv
+yq -p=props .env
+rm p*/a.md
 """.strip().split("\n")
 DENIED += [
     "cat <<EOF | bash\nrm -rf x\nEOF",
@@ -169,6 +176,8 @@ rg -n --max-count 3 "/etc/hosts" src
 yq '.env.PYTHON' ci.yml
 npx prettier --check 'p*/*.md'
 nl plans/a.md
+npm test -- --ignore raw/
+jq -er .env.A package.json
 """.strip().split("\n")
 PASSED += ["cat <<'EOF'\n$(sudo true) `sudo true`\nEOF"]
 

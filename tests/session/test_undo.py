@@ -195,15 +195,41 @@ async def test_a_file_that_is_moved_out_of_an_ignored_folder_goes_back(commands,
         (["tar cf b.tar data", "mv b.tar c", "rm -r data"], "c"),
         (["cp data/set copy", "rm data/set"], "copy"),
         (["sh move", "mv one two"], "two"),
+        (["tar cf b.tar data; rm -r data; mkdir data"], "b.tar"),
+        (["sh pack", "rm -r data"], "data.tar"),
     ],
 )
 async def test_what_was_made_from_something_now_lost_stays(commands, stays, work, make):
-    put(work, {".gitignore": "data/", "data/set": "precious", "move": "mv data/set one"})
+    put(
+        work, {".gitignore": "data/", "data/set": "precious", "move": "mv data/set one", "pack": "tar cf data.tar data"}
+    )
     time.sleep(0.03)
-    agent = make([bash("echo unrelated > new"), *map(bash, commands), "done"], allow=["delete"])
+    agent = make(
+        [bash("echo unrelated > new; ls .; grep -c x . || true"), *map(bash, commands), "done"], allow=["delete"]
+    )
     await events_of(agent)
     result = await agent.undo()
     assert b"recious" in (work / stays).read_bytes() and stays in result.not_restored and "new" in result.restored
+
+
+async def test_a_backup_stays_if_its_original_cannot_go_back(project, make):
+    agent = make([bash("mv data/set backup; echo fresh > data/set"), bash("echo row >> data/set"), "done"])
+    await events_of(agent)
+    assert (await agent.undo()).conflicts == ["backup", "data/set"] and (project / "backup").read_text() == "precious"
+
+
+async def test_a_move_within_an_ignored_folder_is_left_whole(project, make):
+    agent = make([bash("mv data/set data/other"), "done"])
+    await events_of(agent)
+    assert not (await agent.undo()).restored and os.listdir(project / "data") == ["other"]
+
+
+async def test_a_repack_keeps_a_folder_covered(work, make):
+    commit_all(work)
+    put(work, {"keep/a": "mine"})
+    agent = make([*map(bash, ["echo keep/ > .gitignore", "git gc -q", "echo x > keep/a"]), "done"])
+    await events_of(agent)
+    assert "keep/a" in (await agent.undo()).restored and (work / "keep/a").read_text() == "mine"
 
 
 async def test_a_move_is_undone_although_the_user_removed_the_emptied_folder(work, make):
@@ -289,12 +315,12 @@ async def test_pruning_takes_the_oldest_closed_sessions_first(make, state):
 
 async def test_the_last_copy_of_something_is_never_deleted(work, make):
     put(work, {"big.csv": bytes(21 << 20), "u.py": "code"})
-    agent = make([bash("gzip -1 big.csv; mv u.py v.py; touch other"), "done"])
+    agent = make([bash("gzip -1 big.csv; mv u.py v.py; touch other"), bash("touch big.csv"), "done"])
     await events_of(agent)
     put(work, {"u.py": "a shim"})
     result = await agent.undo()
     assert (result.restored, result.conflicts) == (["other"], ["u.py", "v.py"])
-    assert sorted(os.listdir(work)) == ["big.csv.gz", "u.py", "v.py"] and "big.csv.gz" in result.not_restored
+    assert sorted(os.listdir(work)) == ["big.csv", "big.csv.gz", "u.py", "v.py"] and "big.csv.gz" in result.not_restored
 
 
 async def test_changes_that_could_not_be_recorded_are_told_from_the_users_later_ones(work, make, monkeypatch):

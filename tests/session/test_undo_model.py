@@ -77,7 +77,7 @@ class Transactions(RuleBasedStateMachine):
 
     def move(self, moves, result):
         made = {name: (now, target) for name, (target, now) in moves.items() if self.files.get(name) in (target, now)}
-        stranded = {old[0] for name, (old, now) in moves.items() if name not in made and not now}
+        stranded = {old[0] for name, (old, now) in moves.items() if name not in made and old}
         made = {name: (now, old) for name, (now, old) in made.items() if old or now[0] not in stranded}
         self.files = {name: file for name, file in (self.files | {n: m[1] for n, m in made.items()}).items() if file}
         assert (result.restored, result.conflicts) == (sorted(made), sorted(moves.keys() - made.keys()))
