@@ -19,7 +19,7 @@ _LIKELY = re.compile(
 )
 _HARMLESS = re.compile(
     r"(?i)_(SOCK|FILE|PATH|DIR|URL|URI|HOST|ENDPOINT|NAME|USER|TYPE|MODE|TIMEOUT|TTL|ENABLED|PROVIDER|LENGTH|LIMIT"
-    r"|METHOD|HASHER|ALGORITHM)$|PUBLIC_KEY|^GIT_CONFIG_KEY_|^MAX_"
+    r"|METHOD|HASHER|ALGORITHM|FORMAT|ENCODING|SCOPE)$|PUBLIC_KEY|^GIT_CONFIG_KEY_|^MAX_"
 )
 # Inside a longer value, such as a connection string or a list of headers.
 _EMBEDDED = re.compile(
@@ -35,7 +35,7 @@ _PLACEHOLDER = re.compile(
     r"\$\{?\w+\}?|[~.]?/[\w./-]*/[\w.-]*\.\w+"
 )
 _ASSIGNMENT = re.compile(
-    r"""(?m)^[ \t]*(?:export[ \t]+|//\S+:)?([\w.]+)[ \t]*(?:=|: )[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))"""
+    r"""(?m)^[ \t]*(?:export[ \t]+|//\S+:)?([\w.]+)[ \t]*(?:=|(?<=[A-Z\d]): )[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))"""
 )
 SHORTEST = 8  # a shorter value would mask ordinary words and numbers
 
@@ -49,6 +49,8 @@ def _is_setting(name: str, value: str) -> bool:
     """Whether the value shows that a variable is no credential after all, as in CACHE_KEY=v1."""
     if name.upper().endswith("_HEADER"):
         return bool(re.fullmatch(r"[A-Za-z-]+", value))
+    if value.lower() in ("true", "false"):
+        return True
     short_key = len(value) < SHORTEST and name.upper().endswith("_KEY")
     return bool(short_key or _PLAIN_URL.fullmatch(value)) and not _CERTAIN.search(name)
 

@@ -111,7 +111,14 @@ async def test_planning_without_a_plan_is_not_done(make):
 
 async def test_undoing_a_later_change_does_not_clear_an_earlier_one(drafted, make, work, state):
     path = await drafted()
-    agent = make([bash("sed -i 's/: no/: yes/' p*/*"), "ok", bash("sed -i s/Do/Go/ p*/*"), "ok"])
+    agent = make(
+        [
+            bash("sed -i 's/: no/: yes/' $(find . -name '*.md')"),
+            "ok",
+            bash("sed -i s/Do/Go/ $(find . -name '*.md')"),
+            "ok",
+        ]
+    )
     await events_of(agent)
     await events_of(agent)
     await agent.undo()

@@ -47,7 +47,7 @@ def command_effect(script: Script, workspace: str) -> Effect:
         looks = command.program in _LOOKERS or (command.program, command.words[1:2]) == ("sed", ["-n"])
         # A glob such as **/*.md may only be read. If it does change a plan, `execute` refuses that plan.
         aimed = PLANS in " ".join([os.path.relpath(command.cwd, workspace), *command.words]).lower()
-        aimed = aimed or command.program in (*commands.FILE_PROGRAMS, "truncate")
+        aimed = aimed or command.program in (*commands.FILE_PROGRAMS, "truncate", "sed")
         if any(is_plan(path, workspace) for path in (named if aimed and not looks else written)):
             effect.breach = effect.breach or "only the user changes a plan. Use `read` to see it"
         paths |= dict.fromkeys(named)
@@ -60,7 +60,7 @@ def command_effect(script: Script, workspace: str) -> Effect:
     return effect
 
 
-_LOOKERS = frozenset(("cat", "head", "tail", "grep", "rg", "wc", "ls", "diff", "git", "nl", "less", "stat", "file"))
+_LOOKERS = frozenset(("cat", "head", "tail", "grep", "rg", "wc", "ls", "diff", "git", "nl", "stat", "file"))
 
 
 def is_public(address: str) -> bool:
