@@ -35,7 +35,8 @@ _PLACEHOLDER = re.compile(
     r"\$\{?\w+\}?|[~.]?/[\w./-]*/[\w.-]*\.\w+"
 )
 _ASSIGNMENT = re.compile(
-    r"""(?m)^[ \t]*(?:export[ \t]+|//\S+:)?([\w.]+)[ \t]*(?:=|(?<=[A-Z\d]): )[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))"""
+    r"""(?m)^[ \t]*(?:export[ \t]+|//\S+:)?([\w.]+)[ \t]*(?:=|(?<=[A-Z\d]): )[ \t]*"""
+    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))"""
 )
 SHORTEST = 8  # a shorter value would mask ordinary words and numbers
 

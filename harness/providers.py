@@ -1,5 +1,6 @@
 """Known servers, as data."""
 
+from functools import cache
 from typing import NamedTuple
 
 DEFAULT_MODEL = "deepseek-flash"
@@ -36,5 +37,6 @@ def same_endpoint(one: str, other: str) -> bool:
     return plain(one) == plain(other)
 
 
+@cache
 def provider_at(base_url: str) -> Provider | None:
     return next((known for known in PROVIDERS.values() if same_endpoint(known.base_url, base_url)), None)

@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from harness.events import Emit, Usage
 from harness.messages import Entry, Json, Reply
@@ -14,7 +15,7 @@ class Request:
     entries: Sequence[Entry]
     tools: Sequence[Json] = ()
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Its length in bytes, near enough to estimate tokens from."""
         return sum(entry.size for entry in self.entries) + len(json.dumps(self.tools))

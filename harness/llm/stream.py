@@ -41,7 +41,7 @@ async def _relay(link: Link, body: bytes, assembler: Assembler, emit: Emit, firs
     arrived, clock = asyncio.Event(), asyncio.get_running_loop().time
 
     async def read() -> None:
-        async with aclosing(await link.post(body)) as response, aclosing(response.aiter_bytes()) as source:
+        async with link.post(body) as response, aclosing(response.aiter_bytes()) as source:
             async for piece in source:
                 pieces.append(piece)
                 arrived.set()

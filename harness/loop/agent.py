@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from harness.errors import ConfigError, SessionError
 from harness.events import Event
-from harness.llm.base import Client
+from harness.llm.base import Client, Request
 from harness.loop.channel import Channel
 from harness.loop.gate import Approve, Gate
 from harness.loop.prompt import system_prompt as build_prompt
@@ -143,7 +143,7 @@ class Agent:
         session, settings = self._session, self.runtime.settings
 
         def begin() -> None:
-            self.runtime.window.schemas = [tool.schema for tool in self.runtime.tools.values()]
+            self.runtime.window.bare = Request([], [tool.schema for tool in self.runtime.tools.values()])
             self.runtime.bench.learn_secrets(search=True)
             session.open(whole(prompt or ""))
             session.settle()

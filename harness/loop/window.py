@@ -1,7 +1,5 @@
 """Asking the model, and keeping each request inside its context window."""
 
-from collections.abc import Sequence
-
 from harness.errors import ContextOverflow
 from harness.events import Emit, Usage, discard, notice
 from harness.llm.base import Client, Request
@@ -21,7 +19,7 @@ SAFE_BYTES = 7000  # fits any window, so a first request this small need not wai
 class Window:
     def __init__(self, client: Client, session: Session, configured: int | None) -> None:
         self.client = client
-        self.schemas: Sequence[Json] = ()
+        self.bare = Request([])  # the tools alone
         self._session, self._configured = session, configured
         self._model: str | None = None  # the model that the figures below are for
         self._told: int | None = None
@@ -47,7 +45,7 @@ class Window:
 
     def _request(self) -> Request:
         history = self._session.history
-        return Request([history.system, *history.entries], self.schemas)
+        return Request([history.system, *history.entries], self.bare.tools)
 
     async def measure(self) -> None:
         if self._model != self.client.model:
@@ -55,7 +53,7 @@ class Window:
 
     def _room(self) -> tuple[float, int]:
         """The bytes that the conversation may take, and those of the prompt and tools beside it."""
-        fixed = Request([self._session.history.system], self.schemas).size
+        fixed = self._session.history.system.size + self.bare.size
         return self.tokens * FULL / self._per_byte - fixed, fixed
 
     def _task_size(self) -> int:

@@ -17,6 +17,7 @@ from urllib.request import urlopen
 
 from harness import Agent, ScriptedClient
 from harness.sandbox import choose
+from harness.session.snapshots import Foresight
 from tests.bench.measure import cost, in_turn, pty, report, until
 from tests.support.helpers import ROOT, bash, commit_all, edit, put, read
 
@@ -215,7 +216,7 @@ def tree():
     def snapshot():
         taker = Agent(ScriptedClient([]), workspace=big).runtime.bench.session.snapshots
         began = time.perf_counter()
-        taker.before_sweep([], threading.Event())
+        taker.before_sweep([], Foresight(), threading.Event())
         taker.close(settled=True)
         return time.perf_counter() - began
 
