@@ -53,7 +53,8 @@ def _is_setting(name: str, value: str) -> bool:
     if value.lower() in ("true", "false"):
         return True
     short_key = len(value) < SHORTEST and name.upper().endswith("_KEY")
-    return bool(short_key or _PLAIN_URL.fullmatch(value)) and not _CERTAIN.search(name)
+    plain_url = _PLAIN_URL.fullmatch(value) and not _URL_TOKEN.search(value)
+    return bool(short_key or plain_url) and not _CERTAIN.search(name)
 
 
 def is_env_file(name: str) -> bool:

@@ -112,3 +112,9 @@ def test_a_plain_address_is_no_secret_but_a_short_login_is():
     secrets = Secrets(plain | secret)
     assert secrets.scrub(plain | secret | {"REDIS_AUTH": "hunter2"}, ()) == plain
     assert [secrets.mask(value) == value for value in (plain | secret).values()] == [True, True, False, False]
+
+
+def test_a_webhook_whose_token_is_a_uuid_is_a_secret():
+    url = "https://h.invalid/1234abcd-12ab-34cd-56ef-1234567890ab"
+    secrets = Secrets(environ := {"PING_WEBHOOK_URL": url})
+    assert (secrets.scrub(environ, ()), secrets.mask(url)) == ({}, "[secret:PING_WEBHOOK_URL]")

@@ -3,7 +3,7 @@
 import os
 from itertools import dropwhile, takewhile
 
-from harness.permissions.commands import RUNNERS, git_call
+from harness.permissions.commands import FILE_PROGRAMS, RUNNERS, git_call
 from harness.permissions.syntax import ASSIGNMENT, Command
 
 END = "$"  # closes a rule that is for exactly these words
@@ -12,10 +12,11 @@ _BY_NAME = frozenset((
     "ls", "cat", "head", "tail", "wc", "grep", "echo", "printf", "pwd", "diff", "stat", "file", "du", "tree", "cut",
     "sort", "uniq", "tr", "jq", "sleep", "mkdir", "touch", "pytest", "mypy", "tsc", "eslint", "jest", "vitest",
 ))  # fmt: skip
-# Second words after which the third names the job: `git stash list` must not allow `git stash clear`.
+_RUNS = frozenset(("-m", "run", "exec", "compose"))
+# Subcommands after which the next word names the job: `git stash list` must not allow `git stash clear`.
 _GROUPS = frozenset((
-    "-m", "run", "exec", "compose", "stash", "remote", "worktree", "submodule", "reflog", "notes", "pip", "tool",
-    "cache", "volume", "system", "image", "container", "network",
+    "stash", "remote", "worktree", "submodule", "reflog", "notes", "pip", "tool", "cache", "volume", "system",
+    "image", "container", "network",
 ))  # fmt: skip
 # And those that look or destroy, depending on their options.
 _BY_FLAGS = frozenset(("branch", "tag", "config", "reset", "push", "api"))
@@ -34,12 +35,10 @@ def prefix(words: list[str]) -> list[str]:
     rest = words[len(settings) :]
     program = os.path.basename(rest[0]) if rest else ""
     second = "".join(rest[1:2])
-    if second in _BY_FLAGS:
-        length = 0
-    elif program == "gh" or second in _GROUPS:
+    if program in RUNNERS or program in ("git", "ruff", "poetry"):
+        length = 0 if second in _BY_FLAGS else 3 if program == "gh" or second in _RUNS | _GROUPS else 2
+    elif second in _RUNS and program not in FILE_PROGRAMS:
         length = 3
-    elif program in RUNNERS or program in ("git", "ruff", "poetry"):
-        length = 2
     else:
         length = int(program in _BY_NAME)
     if not 0 < length <= len(rest) or rest[length - 1].startswith("-"):

@@ -314,8 +314,14 @@ def test_a_deny_rule_holds_or_is_refused(judge):
 
 @pytest.mark.parametrize(
     ("approved", "other"),
-    [("gh pr view 1", "gh pr merge 1"), ("git stash list", "git stash clear"), ("git branch", "git branch -D main")],
+    [
+        ("gh pr view 1", "gh pr merge 1"),
+        ("git stash list", "git stash clear"),
+        ("git branch", "git branch -D main"),
+        ("rm cache a", "rm cache a b"),
+        ("rm run a", "rm run a b"),
+    ],
 )
-def test_always_on_a_look_allows_no_destruction(approved, other, judge):
+def test_always_allows_no_further_destruction(approved, other, judge):
     grants = judge(approved, mode=Mode.YN).grants
     assert [judge(each, mode=Mode.YN, allow=grants).verdict for each in (approved, other)] == ["allow", "ask"]
