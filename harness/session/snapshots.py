@@ -35,11 +35,13 @@ class Foresight:
     prunes: bool = False  # it may drop objects from the repository
 
 
-def outcome(changes: Changes, **lists: Iterable[str]) -> Json:
+def outcome(
+    changes: Changes, *, notes: Iterable[str] = (), later: Iterable[str] = (), used: Iterable[str] = (),
+    deletes: Iterable[str] = (), unstashed: Iterable[str] = (),
+) -> Json:  # fmt: skip
     """The fields of a `changes` record."""
-    return {"files": changes} | {
-        name: list(lists.get(name, ())) for name in ("notes", "later", "used", "deletes", "unstashed")
-    }
+    lists = {"notes": notes, "later": later, "used": used, "deletes": deletes, "unstashed": unstashed}
+    return {"files": changes} | {name: list(items) for name, items in lists.items()}
 
 
 class Snapshots:
@@ -93,32 +95,38 @@ class Snapshots:
 
         What was `written` earlier, or is about to be moved or deleted, is followed even inside an ignored folder.
         """
-        known, room = self._scan_between_calls(stop, foresight.prunes).states, MAX_MOVED_BYTES
+        known = self._scan_between_calls(stop, foresight.prunes).states
+        strays = self._leaving(foresight, known) | {path: self._save(path) for path in written if path not in known}
+        used = self._present(foresight.uses)
+        return {
+            "scan": self._baseline.scan_count(), "head": self._head(), "stash": store.stashes(self.root),
+            "strays": strays, "used": used if len(used) <= MAX_FORESEEN else ["."],
+            "deletes": self._present(foresight.deletes),
+        }  # fmt: skip
 
-        def inside(paths: Iterable[str]) -> list[str]:
-            there = (path for path in paths if within(path, self.root) and os.path.lexists(path))
-            return [relative(path, self.root) for path in dict.fromkeys(there)]
+    def _present(self, paths: Iterable[str]) -> list[str]:
+        """Those of the absolute paths that exist in the workspace, relative to it."""
+        there = (path for path in dict.fromkeys(paths) if within(path, self.root) and os.path.lexists(path))
+        return [relative(path, self.root) for path in there]
+
+    def _leaving(self, foresight: Foresight, known: dict[str, str]) -> dict[str, states.State]:
+        """The states of what a command will move or delete where scans do not look. Moved files are saved."""
 
         def unseen(path: str) -> bool:
             inner = Path(relative(path, self.root))
             return any(known.get(str(each), "").startswith("x:folder") for each in (inner, *inner.parents))
 
-        strays: dict[str, states.State] = {}
         # A move that stays within ignored folders is not followed: undo would see only half of it.
         moving = dict.fromkeys(source for source, target in foresight.moves.items() if not unseen(target))
-        for path in inside([*moving, *foresight.deletes]):
+        leaving: dict[str, states.State] = {}
+        room = MAX_MOVED_BYTES
+        for path in self._present([*moving, *foresight.deletes]):
             full = f"{self.root}/{path}"
             if not (path in known or "/.git/" in f"/{path}" or self._disposable(full)):
                 room -= os.lstat(full).st_size
-                fits = full in moving and room > 0 and len(strays) < MAX_FORESEEN and not os.path.isdir(full)
-                strays[path] = self._save(path) if fits else UNSEEN
-        strays |= {path: self._save(path) for path in written if path not in known}
-        used = inside(foresight.uses)
-        return {
-            "scan": self._baseline.scan_count(), "head": self._head(), "stash": store.stashes(self.root),
-            "strays": strays, "used": used if len(used) <= MAX_FORESEEN else ["."],
-            "deletes": inside(foresight.deletes),
-        }  # fmt: skip
+                fits = full in moving and room > 0 and len(leaving) < MAX_FORESEEN and not os.path.isdir(full)
+                leaving[path] = self._save(path) if fits else UNSEEN
+        return leaving
 
     def _save(self, path: str) -> states.State:
         state, content = states.look(f"{self.root}/{path}")
