@@ -5,35 +5,61 @@ __version__ = "0.1.0"
 # Names load on first use, so that `mini-harness --version` pays for none of them, nor for `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from harness.errors import ConfigError, HarnessError, SessionError, ToolError, UndoError
-    from harness.events import Event
+    from harness.agent import Agent
+    from harness.config.settings import Mode
+    from harness.core.errors import (
+        ConfigError,
+        HarnessError,
+        SessionError,
+        ToolError,
+        UndoError,
+    )
+    from harness.core.events import Event
+    from harness.features.replay import ReplayResult, replay_session
     from harness.llm.client import DeepSeekClient, OpenAIClient
     from harness.llm.scripted import ScriptedClient
-    from harness.loop.agent import Agent
     from harness.loop.gate import Answer, ApprovalRequest
-    from harness.replay import ReplayResult, replay_session
     from harness.session.restore import UndoResult
-    from harness.settings import Mode
     from harness.tools.registry import tool
 
 _HOMES = {
-    "errors": ("ConfigError", "HarnessError", "SessionError", "ToolError", "UndoError"),
-    "events": ("Event",),
+    "core.errors": (
+        "ConfigError",
+        "HarnessError",
+        "SessionError",
+        "ToolError",
+        "UndoError",
+    ),
+    "core.events": ("Event",),
     "llm.client": ("DeepSeekClient", "OpenAIClient"),
     "llm.scripted": ("ScriptedClient",),
-    "loop.agent": ("Agent",),
+    "agent": ("Agent",),
     "loop.gate": ("Answer", "ApprovalRequest"),
-    "replay": ("ReplayResult", "replay_session"),
+    "features.replay": ("ReplayResult", "replay_session"),
     "session.restore": ("UndoResult",),
-    "settings": ("Mode",),
+    "config.settings": ("Mode",),
     "tools.registry": ("tool",),
 }
 
 __all__ = [
-    "Agent", "Answer", "ApprovalRequest", "ConfigError", "DeepSeekClient", "Event", "HarnessError", "Mode",
-    "OpenAIClient", "ReplayResult", "ScriptedClient", "SessionError", "ToolError", "UndoError", "UndoResult",
-    "replay_session", "tool",
-]  # fmt: skip
+    "Agent",
+    "Answer",
+    "ApprovalRequest",
+    "ConfigError",
+    "DeepSeekClient",
+    "Event",
+    "HarnessError",
+    "Mode",
+    "OpenAIClient",
+    "ReplayResult",
+    "ScriptedClient",
+    "SessionError",
+    "ToolError",
+    "UndoError",
+    "UndoResult",
+    "replay_session",
+    "tool",
+]
 
 if not TYPE_CHECKING:
 

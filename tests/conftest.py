@@ -15,10 +15,16 @@ from tests.support.helpers import ROOT, events_of, of_type
 from tests.support.server import Server
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-GIT_CONFIG = "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
+GIT_CONFIG = (
+    "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
+)
 _OPEN = pytest.StashKey[list]()
 
 
@@ -30,7 +36,15 @@ def pytest_pyfunc_call(pyfuncitem):
 
     async def main():
         try:
-            await asyncio.wait_for(test(**{n: pyfuncitem.funcargs[n] for n in inspect.signature(test).parameters}), 150)
+            await asyncio.wait_for(
+                test(
+                    **{
+                        n: pyfuncitem.funcargs[n]
+                        for n in inspect.signature(test).parameters
+                    }
+                ),
+                150,
+            )
         finally:
             for agent in pyfuncitem.stash.get(_OPEN, []):
                 await agent.aclose()
@@ -45,7 +59,9 @@ def home(tmp_path, monkeypatch):
     folder = Path(tempfile.mkdtemp(dir="/var/tmp")).resolve()
     (folder / ".gitconfig").write_text(GIT_CONFIG)
     for name in list(os.environ):
-        ours = name.startswith("MINI_HARNESS") and not name.startswith("MINI_HARNESS_TEST")
+        ours = name.startswith("MINI_HARNESS") and not name.startswith(
+            "MINI_HARNESS_TEST"
+        )
         if (
             ours
             or name.upper().endswith(("_API_KEY", "_PROXY"))
@@ -124,7 +140,9 @@ def use(make):
     """Runs calls through a real agent, one step each, and returns their results."""
 
     async def use(*calls, **options):
-        return of_type(await events_of(make([*calls, "done"], **options)), "tool_result")
+        return of_type(
+            await events_of(make([*calls, "done"], **options)), "tool_result"
+        )
 
     return use
 

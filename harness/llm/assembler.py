@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from harness.errors import ModelError
-from harness.events import Event, Usage
+from harness.core.errors import ModelError
+from harness.core.events import Event, Usage
 from harness.llm.calls import Calls
+from harness.llm.entries import Json, Reply
 from harness.llm.faults import Rejection
-from harness.messages import Json, Reply
-from harness.text import brief, whole
+from harness.util.text import brief, whole
 
 OPEN, CLOSE = "<think>", "</think>"
 ABORTED = ("insufficient_system_resource", "aborted", "error")
@@ -60,7 +60,11 @@ class Assembler:
                 self._event(line[5:])
             elif line.startswith("event:"):
                 self._failing = line[6:].strip() == "error"
-            elif line and not line.startswith((":", "id:", "retry:")) and len(self._foreign) < 10_000:
+            elif (
+                line
+                and not line.startswith((":", "id:", "retry:"))
+                and len(self._foreign) < 10_000
+            ):
                 self._foreign.append(line)
 
     def deltas(self, final: bool = False) -> list[Event]:
@@ -87,15 +91,22 @@ class Assembler:
                     f"The answer is not a chat completion: {brief(body, 120)} Check the base URL."
                 ) from None
         if self._data or not (self.done or self.finish) or self.finish in ABORTED:
-            raise ModelError(f"The reply was cut off ({self.finish or 'the stream ended early'}).", transient=True)
-        (self._reasoning if self._stage == "thinking" else self._text).fresh.append(self._held)
+            raise ModelError(
+                f"The reply was cut off ({self.finish or 'the stream ended early'}).",
+                transient=True,
+            )
+        (self._reasoning if self._stage == "thinking" else self._text).fresh.append(
+            self._held
+        )
 
     def reply(self) -> Reply:
         self.deltas(final=True)
         return Reply(
             "".join(self._text.taken),
             "".join(self._reasoning.taken),
-            [] if self.finish == "content_filter" else self._calls.finish(self.finish == "length"),
+            []
+            if self.finish == "content_filter"
+            else self._calls.finish(self.finish == "length"),
             self.finish,
             _usage(self._usage),
             self._thought,
@@ -121,10 +132,16 @@ class Assembler:
         try:
             self._chunk(chunk)
         except (AttributeError, TypeError, KeyError):
-            raise ModelError(f"The server sent a malformed chunk: {brief(data, 120)}", transient=True) from None
+            raise ModelError(
+                f"The server sent a malformed chunk: {brief(data, 120)}", transient=True
+            ) from None
 
     def _chunk(self, chunk: Any) -> None:
-        if isinstance(chunk, list) or chunk.get("error") or chunk.get("object") == "error":
+        if (
+            isinstance(chunk, list)
+            or chunk.get("error")
+            or chunk.get("object") == "error"
+        ):
             raise Rejection(200, chunk)
         usage = chunk.get("usage")
         for choice in (chunk.get("choices") or ())[:1]:
@@ -134,7 +151,9 @@ class Assembler:
             if delta := choice.get("delta") or choice.get("message"):
                 self._delta(delta)
             if finish := choice.get("finish_reason"):
-                self.finish = "length" if finish in ("model_length", "max_tokens") else finish
+                self.finish = (
+                    "length" if finish in ("model_length", "max_tokens") else finish
+                )
         if usage and usage.get("prompt_tokens") is not None:
             self._usage = usage
 
@@ -189,13 +208,21 @@ class Assembler:
         if last and same and "data" not in detail and not last.get("signature"):
             for key, value in detail.items():
                 if value:
-                    last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+                    last[key] = (
+                        (last.get(key) or "") + value
+                        if key in ("text", "summary")
+                        else value
+                    )
         else:
             self._details.append(dict(detail))
 
 
 def _plain(thinking: str | list[Json]) -> str:
-    return thinking if isinstance(thinking, str) else "".join(part.get("text") or "" for part in thinking)
+    return (
+        thinking
+        if isinstance(thinking, str)
+        else "".join(part.get("text") or "" for part in thinking)
+    )
 
 
 def _usage(raw: Json) -> Usage:
@@ -210,7 +237,8 @@ def _usage(raw: Json) -> Usage:
         output += reasoning  # this server counts reasoning apart
     return {
         "input": given,
-        "cached": number("prompt_cache_hit_tokens") or number("cached_tokens", "prompt_tokens_details"),
+        "cached": number("prompt_cache_hit_tokens")
+        or number("cached_tokens", "prompt_tokens_details"),
         "output": output,
         "reasoning": reasoning,
         "cost": raw["cost"] if isinstance(raw.get("cost"), int | float) else None,

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness.events import Emit, Usage
-from harness.messages import Entry, Json, Reply
+from harness.core.events import Emit, Usage
+from harness.llm.entries import Entry, Json, Reply
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,16 @@ class Client(ABC):
 
 def estimate(request: Request, reply: Reply) -> Usage:
     """Usage for a reply that came with none, marked as an estimate."""
-    output = len(reply.reasoning) + len(reply.text) + sum(len(json.dumps(call.params)) for call in reply.calls)
+    output = (
+        len(reply.reasoning)
+        + len(reply.text)
+        + sum(len(json.dumps(call.params)) for call in reply.calls)
+    )
     return {
-        "input": request.size // 4, "cached": 0, "output": -(-output // 4), "reasoning": len(reply.reasoning) // 4,
-        "cost": None, "estimated": True,
-    }  # fmt: skip
+        "input": request.size // 4,
+        "cached": 0,
+        "output": -(-output // 4),
+        "reasoning": len(reply.reasoning) // 4,
+        "cost": None,
+        "estimated": True,
+    }

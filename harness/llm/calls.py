@@ -5,8 +5,8 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.messages import Call, Json
-from harness.text import brief, deep, whole
+from harness.llm.entries import Call, Json
+from harness.util.text import brief, deep, whole
 
 CUT = (
     "Not run: your reply reached the output token limit before this call's arguments were complete. "
@@ -44,7 +44,9 @@ class _Draft:
             *earlier, last = self.fragments or [""]
             if text.strip() in ("", "null"):
                 params = {}
-            elif all(map(last.startswith, earlier)) or _object("".join(earlier)) == _object(last):
+            elif all(map(last.startswith, earlier)) or _object(
+                "".join(earlier)
+            ) == _object(last):
                 params = _object(last)  # sent cumulatively, or once more in full
         fault = ""
         if params is None:
@@ -54,7 +56,13 @@ class _Draft:
                 else f"The arguments are not one JSON object: {brief(text, 200)}\n"
                 "Send the call again; if it was cut, send less at once."
             )
-        return Call(whole(self.id) or new_id(), whole(self.name) or "unnamed", params or {}, whole(fault), self.signed)
+        return Call(
+            whole(self.id) or new_id(),
+            whole(self.name) or "unnamed",
+            params or {},
+            whole(fault),
+            self.signed,
+        )
 
 
 class Calls:
@@ -64,7 +72,11 @@ class Calls:
 
     def add(self, delta: Json) -> None:
         function = delta.get("function") or {}
-        id, name, arguments = (str(delta.get("id") or ""), str(function.get("name") or ""), function.get("arguments"))
+        id, name, arguments = (
+            str(delta.get("id") or ""),
+            str(function.get("name") or ""),
+            function.get("arguments"),
+        )
         if arguments is not None and not isinstance(arguments, str):
             arguments = json.dumps(arguments)
         index = delta.get("index")
@@ -78,12 +90,20 @@ class Calls:
         if delta.get("extra_content"):
             draft.signed["extra_content"] = delta["extra_content"]
 
-    def _continued(self, index: Any, id: str, name: str, arguments: str) -> _Draft | None:
+    def _continued(
+        self, index: Any, id: str, name: str, arguments: str
+    ) -> _Draft | None:
         """The call that a delta belongs to, or None if it opens one."""
         current = self._by_index.get(index)
-        known = next((draft for draft in reversed(self._drafts) if draft.id == id), None) if id else None
+        known = (
+            next((draft for draft in reversed(self._drafts) if draft.id == id), None)
+            if id
+            else None
+        )
         if index is None:
-            return known or (None if name or not self._drafts else current or self._drafts[-1])
+            return known or (
+                None if name or not self._drafts else current or self._drafts[-1]
+            )
         if current is None:
             return None if name else known
         if id and current.id and id != current.id:
@@ -91,9 +111,14 @@ class Calls:
         if name and current.name and not id and arguments.startswith("{"):
             # With no ids and one index, only a second whole object shows a second call.
             before = _object("".join(current.fragments))
-            if before is not None and (name, _object(arguments)) != (current.name, before):
+            if before is not None and (name, _object(arguments)) != (
+                current.name,
+                before,
+            ):
                 return None
         return current
 
     def finish(self, cut: bool) -> list[Call]:
-        return [draft.finish(cut) for draft in self._drafts if draft.name or draft.fragments]
+        return [
+            draft.finish(cut) for draft in self._drafts if draft.name or draft.fragments
+        ]

@@ -7,8 +7,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from harness.errors import ContextOverflow, ModelError
-from harness.text import brief, whole
+from harness.core.errors import ContextOverflow, ModelError
+from harness.util.text import brief, whole
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size_error|maximum context length|exceeds the context window"
@@ -38,9 +38,20 @@ class Rejection(Exception):
                 code = body.get("status_code") or body.get("code")
                 if self.status == 200 and isinstance(code, int) and code >= 400:
                     self.status = code
-                inner = body.get("error") or body.get("message") or body.get("detail") or body.get("msg")
-                if isinstance(more := body.get("metadata"), dict) and isinstance(inner, str) and more.get("raw"):
-                    inner = f"{inner}: {more['raw']}"  # a gateway's own message says little
+                inner = (
+                    body.get("error")
+                    or body.get("message")
+                    or body.get("detail")
+                    or body.get("msg")
+                )
+                if (
+                    isinstance(more := body.get("metadata"), dict)
+                    and isinstance(inner, str)
+                    and more.get("raw")
+                ):
+                    inner = (
+                        f"{inner}: {more['raw']}"  # a gateway's own message says little
+                    )
             else:
                 inner = body[0] if isinstance(body, list) and body else None
             body = inner or json.dumps(body)
@@ -49,7 +60,9 @@ class Rejection(Exception):
     def explain(self, host: str, model: str) -> ModelError:
         status, raw, said = self.status, self.raw, f"({self.text})"
         if status == 402 or re.search("insufficient.(quota|balance|credits)", raw):
-            return ModelError(f"The account at {host} has no balance left {said}; top it up and continue.")
+            return ModelError(
+                f"The account at {host} has no balance left {said}; top it up and continue."
+            )
         limited = status == 429 or bool(re.search("rate.limit", raw))
         if not limited and (status == 413 or _OVERFLOW.search(raw)):
             return ContextOverflow(f"The request is too long for {model} {said}.")
@@ -65,14 +78,25 @@ class Rejection(Exception):
             return ModelError(
                 f"{host} has no chat completions at this address {said}; check --base-url, which often ends in /v1."
             )
-        transient = limited or status in (200, 408, 409) or status >= 500 or "tool_use_failed" in raw
+        transient = (
+            limited
+            or status in (200, 408, 409)
+            or status >= 500
+            or "tool_use_failed" in raw
+        )
         what = "sent an error" if status == 200 else f"answered {status}"
-        return ModelError(f"{host} {what}: {self.text}.", transient=transient, retry_after=_seconds(self.retry_after))
+        return ModelError(
+            f"{host} {what}: {self.text}.",
+            transient=transient,
+            retry_after=_seconds(self.retry_after),
+        )
 
 
 def _seconds(retry_after: str | None) -> float | None:
     if retry_after and re.fullmatch(r"\d+(\.\d+)?", retry_after):
         return float(retry_after)
     with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(retry_after or "").timestamp() - time.time())
+        return max(
+            0.0, parsedate_to_datetime(retry_after or "").timestamp() - time.time()
+        )
     return None

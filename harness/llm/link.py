@@ -25,18 +25,33 @@ class Link:
         self.loop = asyncio.get_running_loop()
         self._owner = weakref.ref(owner)
         # The SDK would add these from OpenAI's variables, whatever the endpoint.
-        ambient = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")]
-        omitted = [] if "//api.openai.com" in base_url else ["OpenAI-Organization", "OpenAI-Project", *ambient]
-        self._headers: dict[str, Any] = dict.fromkeys(filter(None, omitted), openai.omit)
+        ambient = [
+            line.partition(":")[0].strip()
+            for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+        ]
+        omitted = (
+            []
+            if "//api.openai.com" in base_url
+            else ["OpenAI-Organization", "OpenAI-Project", *ambient]
+        )
+        self._headers: dict[str, Any] = dict.fromkeys(
+            filter(None, omitted), openai.omit
+        )
         self._headers["Authorization"] = f"Bearer {api_key}" if api_key else openai.omit
         # Plain HTTP needs no trust store, and an empty one still refuses a redirect to an unknown certificate.
-        tls = _tls() if base_url.startswith("https") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls = (
+            _tls()
+            if base_url.startswith("https")
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
         self._make: Callable[[], openai.AsyncOpenAI] = lambda: openai.AsyncOpenAI(
             api_key=api_key or "none",
             base_url=base_url,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=20),
-            http_client=httpx2.AsyncClient(verify=tls, limits=httpx2.Limits(keepalive_expiry=120)),
+            http_client=httpx2.AsyncClient(
+                verify=tls, limits=httpx2.Limits(keepalive_expiry=120)
+            ),
         )
         self._sdks = [self._make()]
         self._idle = list(self._sdks)
@@ -66,7 +81,11 @@ class Link:
     async def open(self) -> None:
         _open.add(self)
         await anext(self._keeper)
-        for link in [link for link in tuple(_open) if link.loop is self.loop and link._owner() is None]:
+        for link in [
+            link
+            for link in tuple(_open)
+            if link.loop is self.loop and link._owner() is None
+        ]:
             if link in _open:
                 await link.close()
 
@@ -79,7 +98,11 @@ class Link:
         headers = self._headers | {"Content-Type": "application/json"}
         with self._lend() as sdk:
             response: Any = await sdk.post(
-                "/chat/completions", cast_to=httpx2.Response, content=body, options={"headers": headers}, stream=True
+                "/chat/completions",
+                cast_to=httpx2.Response,
+                content=body,
+                options={"headers": headers},
+                stream=True,
             )
             async with aclosing(response):
                 yield response
@@ -89,7 +112,9 @@ class Link:
         try:
             with self._lend() as sdk:
                 response = await sdk.get(
-                    path, cast_to=httpx2.Response, options={"headers": self._headers, "timeout": 5}
+                    path,
+                    cast_to=httpx2.Response,
+                    options={"headers": self._headers, "timeout": 5},
                 )
             return [row for row in response.json()[key] if isinstance(row, dict)]
         except (openai.APIError, ValueError, LookupError, TypeError):

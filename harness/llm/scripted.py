@@ -4,10 +4,10 @@ import asyncio
 import re
 from collections.abc import Iterable
 
-from harness.errors import ConfigError, ModelError
-from harness.events import Emit
+from harness.core.errors import ConfigError, ModelError
+from harness.core.events import Emit
 from harness.llm.base import Client, Request, estimate
-from harness.messages import Call, Json, Message, Reply
+from harness.llm.entries import Call, Json, Message, Reply
 
 Part = str | tuple[str, Json]
 
@@ -20,10 +20,16 @@ class ScriptedClient(Client):
 
     model = "scripted"
 
-    def __init__(self, replies: Iterable[Part | list[Part]], *, delay: float = 0) -> None:
-        self._replies = [reply if isinstance(reply, list) else [reply] for reply in replies]
+    def __init__(
+        self, replies: Iterable[Part | list[Part]], *, delay: float = 0
+    ) -> None:
+        self._replies = [
+            reply if isinstance(reply, list) else [reply] for reply in replies
+        ]
         for part in (part for reply in self._replies for part in reply):
-            if not isinstance(part, str) and not (isinstance(part, tuple) and [*map(type, part)] == [str, dict]):
+            if not isinstance(part, str) and not (
+                isinstance(part, tuple) and [*map(type, part)] == [str, dict]
+            ):
                 raise ConfigError(
                     f"A scripted reply is a text, a (tool, params) tuple or a list of those, not {part!r}."
                 )
@@ -42,7 +48,15 @@ class ScriptedClient(Client):
             await emit({"type": "text_delta", "text": word})
         self._given += 1  # only now: a reply that was interrupted is given again
         wanted = (part for part in parts if not isinstance(part, str))
-        calls = [Call(f"call_{self._given}_{number}", *call) for number, call in enumerate(wanted)]
-        reply = Reply(text, calls=calls, finish="tool_calls" if calls else "stop", model=self.model)
+        calls = [
+            Call(f"call_{self._given}_{number}", *call)
+            for number, call in enumerate(wanted)
+        ]
+        reply = Reply(
+            text,
+            calls=calls,
+            finish="tool_calls" if calls else "stop",
+            model=self.model,
+        )
         reply.usage = estimate(request, reply)
         return reply

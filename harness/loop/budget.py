@@ -2,11 +2,11 @@
 
 import time
 
-from harness.errors import BudgetSpent
-from harness.events import Usage
-from harness.messages import total
-from harness.settings import Settings
-from harness.text import count
+from harness.config.settings import Settings
+from harness.core.errors import BudgetSpent
+from harness.core.events import Usage
+from harness.llm.entries import total
+from harness.util.text import count
 
 
 class Budget:
@@ -30,15 +30,24 @@ class Budget:
     def take_step(self) -> None:
         limits = self._settings
         if self.steps >= limits.max_steps:
-            raise BudgetSpent(f"Stopped at the limit of {count(limits.max_steps, 'step')} (max_steps).")
+            raise BudgetSpent(
+                f"Stopped at the limit of {count(limits.max_steps, 'step')} (max_steps)."
+            )
         if self.steps and (limits.max_tokens or limits.max_cost):
             usage = self.usage
-            if limits.max_tokens and (tokens := usage["input"] + usage["output"]) >= limits.max_tokens:
-                raise BudgetSpent(f"Stopped after {tokens:,} tokens; the budget is {limits.max_tokens:,} (max_tokens).")
+            if (
+                limits.max_tokens
+                and (tokens := usage["input"] + usage["output"]) >= limits.max_tokens
+            ):
+                raise BudgetSpent(
+                    f"Stopped after {tokens:,} tokens; the budget is {limits.max_tokens:,} (max_tokens)."
+                )
             if limits.max_cost and usage["cost"] is None:
                 raise BudgetSpent(
                     "Stopped: max_cost cannot be kept, as this model's cost is unknown. Set `price`, or use max_tokens."
                 )
             if limits.max_cost and (cost := usage["cost"] or 0) >= limits.max_cost:
-                raise BudgetSpent(f"Stopped after ${cost:.4f}; the budget is ${limits.max_cost:g} (max_cost).")
+                raise BudgetSpent(
+                    f"Stopped after ${cost:.4f}; the budget is ${limits.max_cost:g} (max_cost)."
+                )
         self.steps += 1

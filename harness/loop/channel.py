@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 
-from harness.events import Event
+from harness.core.events import Event
 
 
 class Channel:

@@ -1,7 +1,7 @@
 """Masks secrets in a reply while it streams."""
 
-from harness.events import Emit, Event, ReasoningDelta, TextDelta
-from harness.masking import MaskedStream, Secrets
+from harness.core.events import Emit, Event, ReasoningDelta, TextDelta
+from harness.safety.secrets import MaskedStream, Secrets
 
 
 class MaskedDeltas:

@@ -9,15 +9,15 @@ from functools import partial
 
 import anyio
 
-from harness.errors import ConfigError, SessionError, ToolError
-from harness.events import Event, notice
+from harness.core.errors import ConfigError, SessionError, ToolError
+from harness.core.events import Event, notice
+from harness.llm.entries import Call, Reply
 from harness.loop.channel import Channel
 from harness.loop.runtime import Runtime
-from harness.messages import Call, Reply
-from harness.permissions.effects import Effect
+from harness.safety.effects import Effect
 from harness.session.history import NOT_RUN
-from harness.text import clip, deep, suggest, whole
 from harness.tools.context import Context, Result
+from harness.util.text import clip, deep, suggest, whole
 
 INTERRUPTED = "Interrupted before it finished. It may have done part of its work; look before you repeat it."
 REPEATED = "\n[You have made this same call, with this same result, several times in a row. Do something else.]"
@@ -86,9 +86,13 @@ class Dispatcher:
         args = tool.validate(call.params)
 
         async def permit(effect: Effect) -> None:
-            await runtime.gate.admit(call, effect, lambda: bench.preview(tool, context, args))
+            await runtime.gate.admit(
+                call, effect, lambda: bench.preview(tool, context, args)
+            )
 
-        job.context = context = bench.context(call, runtime.window.output_limit, emit, permit)
+        job.context = context = bench.context(
+            call, runtime.window.output_limit, emit, permit
+        )
         await permit(await bench.describe(tool, context, args, emit))
         job.run = partial(bench.perform, call, tool, context, args, emit)
 
@@ -108,7 +112,9 @@ class Dispatcher:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _guarded(self, job: _Job, work: Callable[[], Awaitable[Result | None]]) -> None:
+    async def _guarded(
+        self, job: _Job, work: Callable[[], Awaitable[Result | None]]
+    ) -> None:
         """Turns a failure into a result for the model, unless it is one that must end the turn."""
         try:
             result = await work()
@@ -117,9 +123,19 @@ class Dispatcher:
         except ToolError as error:
             result = Result(str(error), error.kind)
         except Exception as error:
-            full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-            advice = "Tell the user that the disk is full" if full else "Check the arguments, or try another way"
-            result = Result(f"{job.call.name} failed: {type(error).__name__}: {error}. {advice}.", "failed")
+            full = isinstance(error, OSError) and error.errno in (
+                errno.ENOSPC,
+                errno.EDQUOT,
+            )
+            advice = (
+                "Tell the user that the disk is full"
+                if full
+                else "Check the arguments, or try another way"
+            )
+            result = Result(
+                f"{job.call.name} failed: {type(error).__name__}: {error}. {advice}.",
+                "failed",
+            )
         if result:
             self._record(job, result)
 
@@ -129,15 +145,27 @@ class Dispatcher:
         text = result.output.encode(errors="backslashreplace").decode() + (
             f"\n[{result.alert}]" if result.alert else ""
         )
-        result.output = clip(bench.secrets.mask(text), self._runtime.window.output_limit + 500) or "[No output.]"
+        result.output = (
+            clip(bench.secrets.mask(text), self._runtime.window.output_limit + 500)
+            or "[No output.]"
+        )
         same = (call.name, json.dumps(call.params, sort_keys=True), result.output)
         self.repeats, self._last = self.repeats + 1 if same == self._last else 1, same
         if self.repeats >= WARN_AT and result.error != "interrupted":
             result.output += REPEATED
         job.result = result
-        command = call.params.get("command", "") if call.name == "bash" and job.started else ""
+        command = (
+            call.params.get("command", "")
+            if call.name == "bash" and job.started
+            else ""
+        )
         bench.session.record(
-            "result", id=call.id, output=result.output, error=result.error, seen=result.seen, command=str(command)
+            "result",
+            id=call.id,
+            output=result.output,
+            error=result.error,
+            seen=result.seen,
+            command=str(command),
         )
 
     def _abandon(self, jobs: list[_Job]) -> None:
@@ -145,9 +173,17 @@ class Dispatcher:
         for job in jobs:
             if job.result is None:
                 so_far = job.context.so_far() if job.context else ""
-                with suppress(SessionError):  # the history answers a call that has no record
+                with suppress(
+                    SessionError
+                ):  # the history answers a call that has no record
                     self._record(
-                        job, Result(f"{so_far}\n{INTERRUPTED}".lstrip() if job.started else NOT_RUN, "interrupted")
+                        job,
+                        Result(
+                            f"{so_far}\n{INTERRUPTED}".lstrip()
+                            if job.started
+                            else NOT_RUN,
+                            "interrupted",
+                        ),
                     )
             if not job.announced:
                 self._channel.post(self._announcement(job))
@@ -157,17 +193,26 @@ class Dispatcher:
     def _announcement(self, job: _Job) -> Event:
         job.announced = True
         return {
-            "type": "tool_call", "id": job.call.id, "tool": job.call.name,
+            "type": "tool_call",
+            "id": job.call.id,
+            "tool": job.call.name,
             "params": deep(job.call.params, self._runtime.bench.secrets.mask),
-            "step": self._step, "max_steps": self._runtime.settings.max_steps,
-            "duration_ms": self._reply.duration_ms, "tokens": self._reply.usage["output"],
-        }  # fmt: skip
+            "step": self._step,
+            "max_steps": self._runtime.settings.max_steps,
+            "duration_ms": self._reply.duration_ms,
+            "tokens": self._reply.usage["output"],
+        }
 
     def _report(self, job: _Job) -> Event:
         result, job.reported = job.result, True
         assert result
         return {
-            "type": "tool_result", "id": job.call.id, "tool": job.call.name, "success": result.error is None,
-            "output": result.output, "step": self._step, "error": result.error,
+            "type": "tool_result",
+            "id": job.call.id,
+            "tool": job.call.name,
+            "success": result.error is None,
+            "output": result.output,
+            "step": self._step,
+            "error": result.error,
             "diff": whole(self._runtime.bench.secrets.mask(result.diff)),
-        }  # fmt: skip
+        }

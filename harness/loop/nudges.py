@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from harness.messages import Reply
+from harness.llm.entries import Reply
 
 
 class Nudge(NamedTuple):
@@ -31,7 +31,9 @@ AS_TEXT = Nudge(
 )
 FILTERED = Nudge("The provider's content filter stopped the reply.", "", tries=0)
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
-_MARKUP = re.compile(r"</?tool_call>|<function=|<[|｜]+DSML|<[|｜]tool.calls?.begin|\[TOOL_CALLS\]")
+_MARKUP = re.compile(
+    r"</?tool_call>|<function=|<[|｜]+DSML|<[|｜]tool.calls?.begin|\[TOOL_CALLS\]"
+)
 
 
 def nudge_for(reply: Reply, tools: Collection[str]) -> Nudge | None:
@@ -47,4 +49,6 @@ def nudge_for(reply: Reply, tools: Collection[str]) -> Nudge | None:
     if not (named and named[1] in tools):
         return None
     # Among other words it may be an answer about tool calls, so there a second one stands.
-    return AS_TEXT._replace(fatal=bool(re.fullmatch(r"(?s)\s*(<\w+>)?\s*\{.*\}\s*(</\w+>)?\s*", reply.text)))
+    return AS_TEXT._replace(
+        fatal=bool(re.fullmatch(r"(?s)\s*(<\w+>)?\s*\{.*\}\s*(</\w+>)?\s*", reply.text))
+    )

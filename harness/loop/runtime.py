@@ -3,11 +3,11 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 
+from harness.config.settings import Mode, Settings
+from harness.llm.entries import Json
 from harness.loop.gate import Gate
 from harness.loop.window import Window
 from harness.loop.workbench import Workbench
-from harness.messages import Json
-from harness.settings import Mode, Settings
 from harness.tools.fetching import fetch
 from harness.tools.finding import glob
 from harness.tools.planning import write_plan
@@ -33,12 +33,19 @@ class Runtime:
     def adopt(self, settings: Settings, brief: Json, tools: tuple[Tool, ...]) -> None:
         """Takes on the settings, as changed by a turn's `brief`: that it only plans, or a plan's files and check."""
         if brief.get("planning"):
-            settings, tools = replace(settings, mode=Mode.READ, check=None, scope=()), PLANNING
+            settings, tools = (
+                replace(settings, mode=Mode.READ, check=None, scope=()),
+                PLANNING,
+            )
         elif scope := tuple(brief.get("scope", ())):
             allow = settings.allow + tuple(f"edit({each})" for each in scope)
             checks = [each for each in (brief["check"], settings.check) if each]
-            check = " && ".join(f"({each}\n)" if len(checks) > 1 else each for each in checks)
+            check = " && ".join(
+                f"({each}\n)" if len(checks) > 1 else each for each in checks
+            )
             settings = replace(settings, scope=scope, allow=allow, check=check or None)
         self.settings, self.tools = settings, {tool.name: tool for tool in tools}
         names = ("mode", "network", "scope", "fetch_hosts", "allow", "deny")
-        self.bench.policy = replace(self.bench.policy, **{name: getattr(settings, name) for name in names})
+        self.bench.policy = replace(
+            self.bench.policy, **{name: getattr(settings, name) for name in names}
+        )

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from harness.errors import BudgetSpent, HarnessError, ModelError, SessionError
-from harness.events import FileStat, Status, notice
+from harness.core.errors import BudgetSpent, HarnessError, ModelError, SessionError
+from harness.core.events import FileStat, Status, notice
 from harness.llm.calls import new_id
+from harness.llm.entries import Reply
 from harness.loop import check
 from harness.loop.budget import Budget
 from harness.loop.channel import Channel
@@ -16,11 +17,10 @@ from harness.loop.deltas import MaskedDeltas
 from harness.loop.dispatch import STOP_AT, Dispatcher
 from harness.loop.nudges import CUT, nudge_for
 from harness.loop.runtime import Runtime
-from harness.messages import Reply
 from harness.session import diffs
 from harness.session.history import Turn
-from harness.text import whole
-from harness.threads import to_the_end
+from harness.util.text import whole
+from harness.util.threads import to_the_end
 
 
 class Loop:
@@ -48,13 +48,26 @@ class Loop:
                 async with asyncio.timeout(seconds):
                     status = await self._work()
             except TimeoutError:
-                raise BudgetSpent(f"Stopped at the limit of {seconds:g} seconds (max_seconds).") from None
+                raise BudgetSpent(
+                    f"Stopped at the limit of {seconds:g} seconds (max_seconds)."
+                ) from None
         except asyncio.CancelledError:
             status = "interrupted"
-            post({"type": "interrupted", "step": self._budget.steps, "message": "Interrupted."})
+            post(
+                {
+                    "type": "interrupted",
+                    "step": self._budget.steps,
+                    "message": "Interrupted.",
+                }
+            )
         except (HarnessError, OSError) as error:
             status = "budget" if isinstance(error, BudgetSpent) else "error"
-            post({"type": "error", "message": self._runtime.bench.secrets.mask(str(error))})
+            post(
+                {
+                    "type": "error",
+                    "message": self._runtime.bench.secrets.mask(str(error)),
+                }
+            )
         self._channel.ending = True
         await self._close(status)
 
@@ -69,10 +82,16 @@ class Loop:
             if session.history.awaits_reply:
                 await self._step()
                 continue
-            if self._turn and self._turn.brief.get("planning") and not self._turn.changes:
+            if (
+                self._turn
+                and self._turn.brief.get("planning")
+                and not self._turn.changes
+            ):
                 session.record("note", text="No plan is saved yet. Call write_plan.")
                 if (failures := failures + 1) > 1:
-                    raise ModelError("The model wrote no plan. Continue to try again, or say more about the task.")
+                    raise ModelError(
+                        "The model wrote no plan. Continue to try again, or say more about the task."
+                    )
                 continue
             verdict = await check.verify(self._runtime, self._emit)
             if verdict:
@@ -103,24 +122,40 @@ class Loop:
         again = nudge is not None and self._nudged[nudge.problem] <= nudge.tries
         if nudge and nudge.advice and (again or nudge.fatal):
             # Recorded before any wait, so that a stop cannot lose it.
-            self._session.record("note", text=nudge.advice.format(tools=", ".join(self._runtime.tools)))
-        await self._emit({
-            "type": "step_end", "step": step, "max_steps": self._runtime.settings.max_steps, "kind": "text",
-            "duration_ms": reply.duration_ms, "tokens": reply.usage["output"], "cut": nudge is CUT,
-        })  # fmt: skip
+            self._session.record(
+                "note", text=nudge.advice.format(tools=", ".join(self._runtime.tools))
+            )
+        await self._emit(
+            {
+                "type": "step_end",
+                "step": step,
+                "max_steps": self._runtime.settings.max_steps,
+                "kind": "text",
+                "duration_ms": reply.duration_ms,
+                "tokens": reply.usage["output"],
+                "cut": nudge is CUT,
+            }
+        )
         if nudge and again:
             await self._emit(notice(nudge.problem))
         elif nudge and nudge.fatal:
-            raise ModelError(f"{nudge.problem} Continue to try again, or use another model.")
+            raise ModelError(
+                f"{nudge.problem} Continue to try again, or use another model."
+            )
 
     async def _ask(self) -> Reply:
-        deltas, began = MaskedDeltas(self._runtime.bench.secrets, self._emit), time.monotonic()
+        deltas, began = (
+            MaskedDeltas(self._runtime.bench.secrets, self._emit),
+            time.monotonic(),
+        )
         reply = await self._runtime.window.ask(deltas.emit)
         await deltas.flush()
         reply.duration_ms = round((time.monotonic() - began) * 1000)
         taken = self._session.history.call_ids
         for call in reply.calls:
-            call.id = new_id() if call.id in taken else call.id  # some servers number each reply from 0
+            call.id = (
+                new_id() if call.id in taken else call.id
+            )  # some servers number each reply from 0
             taken.add(call.id)
         return reply
 
@@ -132,10 +167,21 @@ class Loop:
             if turn:
                 self._session.record("end", status=status)
             if changes:
-                stats = await to_the_end(lambda: diffs.stats(changes, self._session.snapshots))
-        self._channel.post({
-            "type": "summary", "steps": self._budget.steps, "duration_ms": self._budget.duration_ms,
-            "tokens": usage["output"], "status": status, "files_changed": list(map(whole, changes)), "usage": usage,
-            "session": self._session.id, "diffstat": stats, "commands": list(turn.commands) if turn else [],
-            "check_passed": turn.check_passed if turn else None,
-        })  # fmt: skip
+                stats = await to_the_end(
+                    lambda: diffs.stats(changes, self._session.snapshots)
+                )
+        self._channel.post(
+            {
+                "type": "summary",
+                "steps": self._budget.steps,
+                "duration_ms": self._budget.duration_ms,
+                "tokens": usage["output"],
+                "status": status,
+                "files_changed": list(map(whole, changes)),
+                "usage": usage,
+                "session": self._session.id,
+                "diffstat": stats,
+                "commands": list(turn.commands) if turn else [],
+                "check_passed": turn.check_passed if turn else None,
+            }
+        )

@@ -1,23 +1,27 @@
 """Asking the model, and keeping each request inside its context window."""
 
-from harness.errors import ContextOverflow
-from harness.events import Emit, Usage, discard, notice
+from harness.core.errors import ContextOverflow
+from harness.core.events import Emit, Usage, discard, notice
 from harness.llm.base import Client, Request
-from harness.messages import Entry, Json, Reply
+from harness.llm.entries import Entry, Json, Reply
 from harness.session import compaction
 from harness.session.compaction import size
 from harness.session.history import compacted
 from harness.session.session import Session
-from harness.text import clip
+from harness.util.text import clip
 
 DEFAULT_TOKENS = 32_768
 FULL = 0.8  # of the window; the rest is for the reply
 MAX_OUTPUT = 30_000
-SAFE_BYTES = 7000  # fits any window, so a first request this small need not wait for the size
+SAFE_BYTES = (
+    7000  # fits any window, so a first request this small need not wait for the size
+)
 
 
 class Window:
-    def __init__(self, client: Client, session: Session, configured: int | None) -> None:
+    def __init__(
+        self, client: Client, session: Session, configured: int | None
+    ) -> None:
         self.client = client
         self.bare = Request([])  # the tools alone
         self._session, self._configured = session, configured
@@ -28,7 +32,10 @@ class Window:
 
     @property
     def tokens(self) -> int:
-        return min(filter(None, (self._configured, self._told)), default=self.client.usual_window or DEFAULT_TOKENS)
+        return min(
+            filter(None, (self._configured, self._told)),
+            default=self.client.usual_window or DEFAULT_TOKENS,
+        )
 
     @property
     def known(self) -> bool:
@@ -41,7 +48,14 @@ class Window:
     @property
     def output_limit(self) -> int:
         """The most characters that one tool result may have."""
-        return max(1500, min(MAX_OUTPUT, self.tokens * 4 // 10, int(self._room()[0] - self._task_size()) // 5))
+        return max(
+            1500,
+            min(
+                MAX_OUTPUT,
+                self.tokens * 4 // 10,
+                int(self._room()[0] - self._task_size()) // 5,
+            ),
+        )
 
     def _request(self) -> Request:
         history = self._session.history
@@ -49,7 +63,10 @@ class Window:
 
     async def measure(self) -> None:
         if self._model != self.client.model:
-            self._told, self._model = await self.client.context_window(), self.client.model
+            self._told, self._model = (
+                await self.client.context_window(),
+                self.client.model,
+            )
 
     def _room(self) -> tuple[float, int]:
         """The bytes that the conversation may take, and those of the prompt and tools beside it."""
@@ -57,18 +74,26 @@ class Window:
         return self.tokens * FULL / self._per_byte - fixed, fixed
 
     def _task_size(self) -> int:
-        return sum(len(text.encode()) for turn in self._session.history.turns[-1:] for text in turn.instructions)
+        return sum(
+            len(text.encode())
+            for turn in self._session.history.turns[-1:]
+            for text in turn.instructions
+        )
 
     async def ask(self, emit: Emit) -> Reply:
         request = self._request()
         if request.size > SAFE_BYTES and self._model != self.client.model:
             await self.measure()
-            self._model = self._model if self._told else None  # Ollama tells only after its first reply
+            self._model = (
+                self._model if self._told else None
+            )  # Ollama tells only after its first reply
         if request.size * self._per_byte > self.tokens * FULL:
             await self.compact(emit)
             request = self._request()
             if self.known and self.used > self.tokens:
-                raise self._too_long(f"It needs about {self.used:,} tokens, and the window has {self.tokens:,}.")
+                raise self._too_long(
+                    f"It needs about {self.used:,} tokens, and the window has {self.tokens:,}."
+                )
         for tries_left in (2, 1, 0):
             try:
                 reply = await self.client.complete(request, emit)
@@ -78,14 +103,21 @@ class Window:
                 if not tries_left or not await self.compact(emit, room):
                     raise self._too_long(str(overflow)) from None
                 # The server has shown that the window is smaller than was thought.
-                self._told, self._model = int(request.size * self._per_byte), self.client.model
+                self._told, self._model = (
+                    int(request.size * self._per_byte),
+                    self.client.model,
+                )
                 request = self._request()
         await self._calibrate(reply.usage, request.size, emit)
         return reply
 
     def _too_long(self, why: str) -> ContextOverflow:
         fixed = self._room()[1]
-        part = "system prompt, with AGENTS.md and the tools," if fixed > self._request().size / 2 else "task"
+        part = (
+            "system prompt, with AGENTS.md and the tools,"
+            if fixed > self._request().size / 2
+            else "task"
+        )
         return ContextOverflow(
             f"The {part} does not fit the context window, even after compaction. {why} Shorten it, "
             "or use a larger window."
@@ -96,10 +128,12 @@ class Window:
             self._per_byte = min(usage["input"] / sent, 0.6)
         elif not usage["estimated"] and sent > SAFE_BYTES and not self._warned:
             self._warned = True
-            await emit(notice(
-                f"The server counted {usage['input']:,} input tokens where about {sent // 4:,} were sent, so it may be "
-                "cutting the prompt. Raise its context size (OLLAMA_CONTEXT_LENGTH) or set --context-window."
-            ))  # fmt: skip
+            await emit(
+                notice(
+                    f"The server counted {usage['input']:,} input tokens where about {sent // 4:,} were sent, so it may be "
+                    "cutting the prompt. Raise its context size (OLLAMA_CONTEXT_LENGTH) or set --context-window."
+                )
+            )
 
     async def compact(self, emit: Emit, room: float | None = None) -> bool:
         """Shrinks the conversation to about half of `room` bytes. False if little would be gained."""
@@ -120,21 +154,37 @@ class Window:
         if left - task > room / 2 and head:
             pinned = compaction.pinned(history, tail, int(room / 6))
             notes = int(min(room / 8, 8000))
-            if size(compacted(entries, record | {"summary": pinned})) + notes < left - max(room / 10, 500):
+            if size(
+                compacted(entries, record | {"summary": pinned})
+            ) + notes < left - max(room / 10, 500):
                 text = await self._summarise(head, notes, record["usage"])
                 record["summary"] = f"{pinned}\n\n{compaction.NOTES}{text}"
         if size(compacted(entries, record)) > size(entries) - room / 10:
             return False
         self._session.record("compaction", **record)
-        how = "summarised earlier steps" if record["summary"] else "shortened old tool output"
-        await emit(notice(f"Compacted the conversation: {how} (about {before:,} to {self.used:,} tokens)."))
+        how = (
+            "summarised earlier steps"
+            if record["summary"]
+            else "shortened old tool output"
+        )
+        await emit(
+            notice(
+                f"Compacted the conversation: {how} (about {before:,} to {self.used:,} tokens)."
+            )
+        )
         return True
 
-    async def _summarise(self, entries: list[Entry], limit: int, usages: list[Usage]) -> str:
-        transcript = compaction.transcript(entries, int(self.tokens * 0.6 / self._per_byte))
+    async def _summarise(
+        self, entries: list[Entry], limit: int, usages: list[Usage]
+    ) -> str:
+        transcript = compaction.transcript(
+            entries, int(self.tokens * 0.6 / self._per_byte)
+        )
         prompt = f"{transcript}\n\n{compaction.INSTRUCTION.format(words=max(limit // 8, 50))}"
         try:
-            reply = await self.client.complete(Request([Entry({"role": "user", "content": prompt})]), discard)
+            reply = await self.client.complete(
+                Request([Entry({"role": "user", "content": prompt})]), discard
+            )
         except ContextOverflow:
             return clip(transcript, limit)
         usages.append(reply.usage)

@@ -8,7 +8,12 @@ from harness.sandbox.profile import Profile
 
 def wrap(profile: Profile, argv: list[str]) -> list[str]:
     # No --die-with-parent: the supervisor must see the harness die. It is process 1, so all ends with it.
-    args = [shutil.which("bwrap") or "bwrap", "--unshare-pid", "--as-pid-1", "--unshare-ipc"]
+    args = [
+        shutil.which("bwrap") or "bwrap",
+        "--unshare-pid",
+        "--as-pid-1",
+        "--unshare-ipc",
+    ]
     args += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
     if os.geteuid() == 0:
         # Root may still work on files of any owner, but not unmount what confines it.
@@ -24,5 +29,9 @@ def wrap(profile: Profile, argv: list[str]) -> list[str]:
     for copy, original in profile.copies:
         args += ["--ro-bind", copy, original]
     for path in profile.hidden:
-        args += ["--tmpfs", path, "--remount-ro", path] if os.path.isdir(path) else ["--ro-bind", "/dev/null", path]
+        args += (
+            ["--tmpfs", path, "--remount-ro", path]
+            if os.path.isdir(path)
+            else ["--ro-bind", "/dev/null", path]
+        )
     return [*args, "--", *argv]

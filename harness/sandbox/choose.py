@@ -9,28 +9,42 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from harness import process
-from harness.errors import ConfigError
+from harness.config.settings import private_dir
+from harness.core.errors import ConfigError
 from harness.sandbox.profile import Profile
-from harness.settings import private_dir
+from harness.util import process
 
 CANDIDATES = ("seatbelt",) if sys.platform == "darwin" else ("bubblewrap", "landlock")
 
 
 def wrapper(backend: str) -> Callable[[Profile, list[str]], list[str]]:
-    wrap: Callable[[Profile, list[str]], list[str]] = import_module(f"harness.sandbox.{backend}").wrap
+    wrap: Callable[[Profile, list[str]], list[str]] = import_module(
+        f"harness.sandbox.{backend}"
+    ).wrap
     return wrap
 
 
 def probe(backend: str) -> bool:
     """Whether, under `backend`, an allowed write succeeds and a forbidden write and read fail."""
     with tempfile.TemporaryDirectory() as scratch:
-        allowed, forbidden, secret = (Path(scratch, name).resolve() for name in ("yes", "no", "secret"))
+        allowed, forbidden, secret = (
+            Path(scratch, name).resolve() for name in ("yes", "no", "secret")
+        )
         allowed.mkdir()
         secret.write_text("secret")
         script = 'echo > "$2"; cat "$3" > "$1/seen"; true'
-        argv = ["/bin/sh", "-c", script, "probe", str(allowed), str(forbidden), str(secret)]
-        process.output_of(wrapper(backend)(Profile((str(allowed),), hidden=(str(secret),)), argv))
+        argv = [
+            "/bin/sh",
+            "-c",
+            script,
+            "probe",
+            str(allowed),
+            str(forbidden),
+            str(secret),
+        ]
+        process.output_of(
+            wrapper(backend)(Profile((str(allowed),), hidden=(str(secret),)), argv)
+        )
         seen = allowed / "seen"
         return seen.exists() and not seen.read_text() and not forbidden.exists()
 
@@ -53,5 +67,7 @@ def choose(wanted: str, state: Path, *, fresh: bool = False) -> str:
                 cache.write_text(machine + backend)
             return backend
     if wanted != "auto":
-        raise ConfigError(f"The {wanted} sandbox does not work on this machine. Try --sandbox auto.")
+        raise ConfigError(
+            f"The {wanted} sandbox does not work on this machine. Try --sandbox auto."
+        )
     return "none"

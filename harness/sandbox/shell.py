@@ -11,27 +11,40 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from harness import process
-from harness.errors import ToolError
-from harness.workspace import within
+from harness.core.errors import ToolError
+from harness.util import process
+from harness.util.workspace import within
 
 SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 PIPE_BYTES = 1 << 20
 UNATTENDED = {
-    "PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "false", "EDITOR": "false", "VISUAL": "false",
-    "GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "TERM": "dumb", "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "false",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_TERMINAL_PROMPT": "0",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
     "PYTHONUNBUFFERED": "1",
-}  # fmt: skip
+}
 
 
 def command_environment(environ: Mapping[str, str], workspace: Path) -> dict[str, str]:
     env = {**environ, **UNATTENDED}
     # `uv run` activates the harness's own environment, which is not the project's.
-    if "UV_RUN_RECURSION_DEPTH" in env and sys.prefix != sys.base_prefix and not within(sys.prefix, str(workspace)):
+    if (
+        "UV_RUN_RECURSION_DEPTH" in env
+        and sys.prefix != sys.base_prefix
+        and not within(sys.prefix, str(workspace))
+    ):
         folders = env.get("PATH", "").split(os.pathsep)
         own = os.path.join(sys.prefix, "bin")
         if own in folders:
-            folders.remove(own)  # once only: a second entry means that the user activated it
+            folders.remove(
+                own
+            )  # once only: a second entry means that the user activated it
         env["PATH"] = os.pathsep.join(folders)
         env.pop("VIRTUAL_ENV", None)
         if folders and os.path.exists(os.path.join(folders[0], "..", "pyvenv.cfg")):
@@ -43,16 +56,24 @@ class Shell:
     """A supervisor process. `wrap` puts it in a sandbox; `note` is where it reports our death."""
 
     def __init__(
-        self, workspace: Path, env: Mapping[str, str], wrap: Callable[[list[str]], list[str]], note: Path
+        self,
+        workspace: Path,
+        env: Mapping[str, str],
+        wrap: Callable[[list[str]], list[str]],
+        note: Path,
     ) -> None:
         self._socket, theirs = socket.socketpair()
         self._ready = False
         with theirs, note.open("wb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH)  # inherited, and held until the note is written
+            fcntl.flock(
+                file, fcntl.LOCK_SH
+            )  # inherited, and held until the note is written
             fds = (theirs.fileno(), file.fileno())
             argv = wrap([*process.python(SUPERVISOR), *map(str, fds), str(workspace)])
             try:
-                self._process = process.start(argv, env=env, fds=fds, output=theirs.fileno())
+                self._process = process.start(
+                    argv, env=env, fds=fds, output=theirs.fileno()
+                )
             except OSError:
                 self._socket.close()
                 raise
@@ -68,10 +89,14 @@ class Shell:
             if greeting != b"r":
                 self.close()
                 reason = greeting.decode(errors="replace").strip()
-                raise ToolError(f"The sandbox did not start: {reason}. The user can run `mini-harness doctor`.")
+                raise ToolError(
+                    f"The sandbox did not start: {reason}. The user can run `mini-harness doctor`."
+                )
             self._ready = True
 
-    async def run(self, command: str, timeout: float, sink: Callable[[bytes], Awaitable[None]]) -> int | None:
+    async def run(
+        self, command: str, timeout: float, sink: Callable[[bytes], Awaitable[None]]
+    ) -> int | None:
         """The exit status, or None after a time-out. On any way out but an exit, the tree is dead first."""
         with ExitStack() as stack:
             control, theirs = map(stack.enter_context, socket.socketpair())
@@ -85,16 +110,24 @@ class Shell:
             os.set_blocking(output, False)
             status = None
             try:
-                await asyncio.get_running_loop().sock_sendall(control, json.dumps(command).encode() + b"\n")
-                status = await _follow(control, output, time.monotonic() + timeout, sink)
+                await asyncio.get_running_loop().sock_sendall(
+                    control, json.dumps(command).encode() + b"\n"
+                )
+                status = await _follow(
+                    control, output, time.monotonic() + timeout, sink
+                )
             finally:
                 if status is None:
                     with suppress(OSError):
                         control.settimeout(2)
                         control.shutdown(socket.SHUT_WR)
-                        control.recv(16)  # the keeper hangs up once nothing is left alive
+                        control.recv(
+                            16
+                        )  # the keeper hangs up once nothing is left alive
             await sink(_available(output) or b"")
-            os.set_blocking(output, True)  # the keeper shares this setting, and reads from here on
+            os.set_blocking(
+                output, True
+            )  # the keeper shares this setting, and reads from here on
             return status
 
     def retire(self) -> None:
@@ -118,7 +151,10 @@ def _available(output: int) -> bytes | None:
 
 
 async def _follow(
-    control: socket.socket, output: int, deadline: float, sink: Callable[[bytes], Awaitable[None]]
+    control: socket.socket,
+    output: int,
+    deadline: float,
+    sink: Callable[[bytes], Awaitable[None]],
 ) -> int | None:
     watched = [control.fileno(), output]
     while (left := deadline - time.monotonic()) > 0:
@@ -126,7 +162,9 @@ async def _follow(
         with suppress(BlockingIOError):
             if status := control.recv(16):
                 return int(status)
-            raise ToolError("The process that runs commands was killed. Run the command again.")
+            raise ToolError(
+                "The process that runs commands was killed. Run the command again."
+            )
         if data := _available(output):
             await sink(data)
         elif data is not None:

@@ -26,18 +26,26 @@ def living() -> list[tuple[int, int]]:
     rows = []
     if sys.platform == "linux":
         for pid in filter(str.isdigit, os.listdir("/proc")):
-            with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            with (
+                suppress(OSError, ValueError),
+                open(f"/proc/{pid}/stat", "rb", buffering=0) as file,
+            ):
                 state, parent = file.read(512).rpartition(b") ")[2].split()[:2]
                 rows.append((int(pid), int(parent), state == b"Z"))
     else:
         with os.popen("exec /bin/ps -axo pid=,ppid=,stat=,comm=") as table:
             listed = [row.split() for row in table]
-        rows = [(int(row[0]), int(row[1]), row[2][0] == "Z" or row[-1] == "/bin/ps") for row in listed]
+        rows = [
+            (int(row[0]), int(row[1]), row[2][0] == "Z" or row[-1] == "/bin/ps")
+            for row in listed
+        ]
     return [(pid, parent) for pid, parent, ended in rows if not ended]
 
 
 def kill_descendants() -> None:
-    for _ in range(200):  # again and again, because a process may fork while it is being killed
+    for _ in range(
+        200
+    ):  # again and again, because a process may fork while it is being killed
         table, tree = living(), [os.getpid()]
         for parent in tree:
             tree += [pid for pid, its_parent in table if its_parent == parent]
@@ -57,7 +65,9 @@ def reap() -> dict[int, int]:
     return ended
 
 
-def keep(control: socket.socket, output: int, sink: int, workspace: str, lifeline: int) -> None:
+def keep(
+    control: socket.socket, output: int, sink: int, workspace: str, lifeline: int
+) -> None:
     """Runs one command. `control` brings it, takes its exit status back, and by closing early kills it."""
     adopt_orphans()
     with control.makefile("rb") as stream:
@@ -69,9 +79,16 @@ def keep(control: socket.socket, output: int, sink: int, workspace: str, lifelin
     try:
         os.chdir(workspace)
         shell = os.posix_spawnp(
-            "bash", ["bash", "-c", command], os.environ, setsid=True, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
-            file_actions=[(os.POSIX_SPAWN_DUP2, sink, 1), (os.POSIX_SPAWN_DUP2, sink, 2)],
-        )  # fmt: skip
+            "bash",
+            ["bash", "-c", command],
+            os.environ,
+            setsid=True,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+            file_actions=[
+                (os.POSIX_SPAWN_DUP2, sink, 1),
+                (os.POSIX_SPAWN_DUP2, sink, 2),
+            ],
+        )
     except (OSError, ValueError) as error:
         os.write(sink, f"Could not start bash: {error}\n".encode())
         control.sendall(b"126")
@@ -103,7 +120,9 @@ def keep(control: socket.socket, output: int, sink: int, workspace: str, lifelin
 
 def has_jobs(group: int | None) -> bool:
     try:
-        os.killpg(group, 0) if group and sys.platform != "linux" else os.waitpid(-1, os.WNOHANG)
+        os.killpg(group, 0) if group and sys.platform != "linux" else os.waitpid(
+            -1, os.WNOHANG
+        )
     except OSError:
         return False
     return True
@@ -117,7 +136,9 @@ def leave_note(note: int, workspace: str, since: float) -> None:
         with suppress(OSError):
             if os.stat(folder).st_ctime >= since:
                 listings[folder] = folders + files
-        folders[:] = [name for name in folders if name not in (".git", "node_modules", ".venv")]
+        folders[:] = [
+            name for name in folders if name not in (".git", "node_modules", ".venv")
+        ]
         if time.monotonic() > deadline:
             return
     try:
@@ -132,11 +153,15 @@ def serve(harness: socket.socket, note: int, workspace: str) -> None:
     for descriptor in (harness.fileno(), note):
         os.set_inheritable(descriptor, False)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)  # a command's `pkill python` must not orphan the rest
+        signal.signal(
+            number, lambda *_: None
+        )  # a command's `pkill python` must not orphan the rest
     lifeline, held = os.pipe()
     harness.sendall(b"r")
     message = b""
-    while message != b"x" or has_jobs(None):  # a retired supervisor stays only for its jobs
+    while message != b"x" or has_jobs(
+        None
+    ):  # a retired supervisor stays only for its jobs
         reap()
         os.utime(note)  # a heartbeat, which dates a power cut too
         if not select.select([harness], [], [], 1)[0]:
@@ -154,14 +179,22 @@ def serve(harness: socket.socket, note: int, workspace: str) -> None:
                     os.close(descriptor)
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)
-                keep(socket.socket(fileno=descriptors[0]), descriptors[1], descriptors[2], workspace, lifeline)
+                keep(
+                    socket.socket(fileno=descriptors[0]),
+                    descriptors[1],
+                    descriptors[2],
+                    workspace,
+                    lifeline,
+                )
             finally:
                 os._exit(0)
         for descriptor in descriptors:
             os.close(descriptor)
     os.close(held)
     if sys.platform != "linux":
-        time.sleep(0.1)  # with no adoption, only the keepers know their orphans' process groups
+        time.sleep(
+            0.1
+        )  # with no adoption, only the keepers know their orphans' process groups
     kill_descendants()
     if not message:
         leave_note(note, workspace, since)

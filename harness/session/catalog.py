@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.errors import SessionError
+from harness.core.errors import SessionError
 
 STORE_BYTES = 2 << 30
 
@@ -34,15 +34,32 @@ def _listing(path: Path) -> Listing:
         updated = os.fstat(file.fileno()).st_mtime
         try:
             header = json.loads(file.readline())
-            return Listing(path.stem, updated, header["origin"], header["workspace"], header["title"], path)
+            return Listing(
+                path.stem,
+                updated,
+                header["origin"],
+                header["workspace"],
+                header["title"],
+                path,
+            )
         except (ValueError, KeyError, TypeError):
-            return Listing(path.stem, updated, "unknown", "", "(damaged, or from a newer version)", path)
+            return Listing(
+                path.stem,
+                updated,
+                "unknown",
+                "",
+                "(damaged, or from a newer version)",
+                path,
+            )
 
 
 def sessions(state: Path, workspace: Path | None) -> list[Listing]:
     """The sessions of a workspace, or of all, the last used first."""
     paths = state.glob(f"sessions/{shelf(workspace) if workspace else '*'}/*.jsonl")
-    return sorted((_listing(path) for path in paths if path.stat().st_size), key=lambda each: -each.updated)
+    return sorted(
+        (_listing(path) for path in paths if path.stat().st_size),
+        key=lambda each: -each.updated,
+    )
 
 
 def own_sessions(state: Path, workspace: Path) -> list[Listing]:
@@ -56,9 +73,15 @@ def find(state: Path, workspace: Path, id: str | None) -> Listing:
         for listing in own_sessions(state, workspace):
             return listing
         raise SessionError(f"There is no session in {workspace} yet.")
-    paths = sorted(state.glob(f"sessions/*/{id.lower()}*.jsonl")) if re.fullmatch(r"[\w-]+", id) else []
+    paths = (
+        sorted(state.glob(f"sessions/*/{id.lower()}*.jsonl"))
+        if re.fullmatch(r"[\w-]+", id)
+        else []
+    )
     if len(paths) != 1:
-        problem = f"{len(paths)} sessions start with" if paths else "There is no session"
+        problem = (
+            f"{len(paths)} sessions start with" if paths else "There is no session"
+        )
         raise SessionError(f"{problem} {id!r}. `mini-harness sessions` lists them.")
     return _listing(paths[0])
 
@@ -72,7 +95,9 @@ def prune(state: Path, limit: int = STORE_BYTES) -> None:
             folders.append((folder.stat().st_mtime, size, folder))
     excess = sum(size for _, size, _ in folders) - limit
     for _, size, folder in sorted(folders):
-        if excess > 0 and not any(map(in_use, state.glob(f"sessions/*/{folder.name}.jsonl"))):
+        if excess > 0 and not any(
+            map(in_use, state.glob(f"sessions/*/{folder.name}.jsonl"))
+        ):
             shutil.rmtree(folder, ignore_errors=True)
             excess -= size
 

@@ -6,11 +6,11 @@ result is answered by the view itself.
 
 from dataclasses import dataclass, field, replace
 
-from harness.events import Usage
-from harness.messages import Entry, Json, Message, Reply
+from harness.core.events import Usage
+from harness.llm.entries import Entry, Json, Message, Reply
 from harness.session import lineage
 from harness.session.states import Change, Changes, same
-from harness.text import clip, deep
+from harness.util.text import clip, deep
 
 NOT_RUN = "Not run: the turn stopped before this call started."
 UNKNOWN = (
@@ -28,20 +28,32 @@ class Turn:
 
     prompt: str
     brief: Json
-    before: tuple[list[Entry], int, dict[str, str]]  # the conversation, its length and the files seen
-    instructions: list[str] = field(default_factory=list)  # the prompt as sent, then what the user added
+    before: tuple[
+        list[Entry], int, dict[str, str]
+    ]  # the conversation, its length and the files seen
+    instructions: list[str] = field(
+        default_factory=list
+    )  # the prompt as sent, then what the user added
     changes: Changes = field(default_factory=dict)
     calls: list[lineage.Call] = field(default_factory=list)
-    touched: set[str] = field(default_factory=set)  # by tool calls, where `changes` also has the check's
-    shared: set[str] = field(default_factory=set)  # also changed by the user, between calls or after a crash
+    touched: set[str] = field(
+        default_factory=set
+    )  # by tool calls, where `changes` also has the check's
+    shared: set[str] = field(
+        default_factory=set
+    )  # also changed by the user, between calls or after a crash
     notes: list[str] = field(default_factory=list)  # what undo cannot take back
     stash: list[str] | None = None  # as the turn's first command found it
     commands: list[str] = field(default_factory=list)
-    failures: dict[str, str] = field(default_factory=dict)  # by command, until that one succeeds
+    failures: dict[str, str] = field(
+        default_factory=dict
+    )  # by command, until that one succeeds
     check_passed: bool | None = None
     run: Json = field(default_factory=dict)  # the latest `run` record
     status: str = ""
-    after: tuple[list[Entry], dict[str, str]] = field(default_factory=lambda: ([], {}))  # once undone
+    after: tuple[list[Entry], dict[str, str]] = field(
+        default_factory=lambda: ([], {})
+    )  # once undone
     undone: Changes = field(default_factory=dict)
     undone_at: float = 0
 
@@ -57,7 +69,9 @@ class Turn:
                 if same(earlier.after, before):
                     before = earlier.before
                 else:
-                    self.shared.add(path)  # going back further would lose the user's edit
+                    self.shared.add(
+                        path
+                    )  # going back further would lose the user's edit
             self.changes[path] = Change(before, after)
             if same(before, after):
                 del self.changes[path]
@@ -69,11 +83,15 @@ class History:
         self.system = Entry({"role": "system", "content": ""})
         self.turns: list[Turn] = []
         self.undone: list[Turn] = []
-        self.seen: dict[str, str] = {}  # the fingerprint of each file as the model last saw it
+        self.seen: dict[
+            str, str
+        ] = {}  # the fingerprint of each file as the model last saw it
         self.usages: list[Usage] = []
         self.call_ids = {CHECK}
         self.written: set[str] = set()  # by write or edit
-        self.unsettled: Json | None = None  # a `start` whose changes are not yet recorded
+        self.unsettled: Json | None = (
+            None  # a `start` whose changes are not yet recorded
+        )
         self._entries: list[Entry] = []
         self._open: Reply | None = None  # a reply with calls still to be answered
         self._answers: dict[str, str] = {}
@@ -86,13 +104,23 @@ class History:
 
     @property
     def awaits_reply(self) -> bool:
-        return bool(self._open or (self._entries and self._entries[-1].message["role"] != "assistant"))
+        return bool(
+            self._open
+            or (self._entries and self._entries[-1].message["role"] != "assistant")
+        )
 
     def _results(self) -> list[Entry]:
         results = []
         for call in self._open.calls if self._open else ():
-            text = self._answers.get(call.id, UNKNOWN if call.id in self._started else NOT_RUN)
-            results.append(Entry({"role": "tool", "tool_call_id": call.id, "content": text}, self._open))
+            text = self._answers.get(
+                call.id, UNKNOWN if call.id in self._started else NOT_RUN
+            )
+            results.append(
+                Entry(
+                    {"role": "tool", "tool_call_id": call.id, "content": text},
+                    self._open,
+                )
+            )
         return results
 
     def _close(self) -> None:
@@ -113,7 +141,9 @@ class History:
                 self._close()
                 before = (self._entries, len(self._entries), dict(self.seen))
                 text = record["prompt"] + record["attached"]
-                self.turns.append(Turn(record["prompt"], record["brief"], before, [text]))
+                self.turns.append(
+                    Turn(record["prompt"], record["brief"], before, [text])
+                )
                 self.seen |= record["seen"]
                 self._add({"role": "user", "content": text})
             case "run":
@@ -137,7 +167,9 @@ class History:
                 self._close()
                 self.undone.append(turn := self.turns.pop())
                 turn.after, turn.undone_at = (self._entries, self.seen), record["time"]
-                turn.undone = {path: Change(*states) for path, states in record["files"].items()}
+                turn.undone = {
+                    path: Change(*states) for path, states in record["files"].items()
+                }
                 entries, length, seen = turn.before
                 self._entries, self.seen = entries[:length], dict(seen)
             case "redo":
@@ -150,7 +182,9 @@ class History:
 
     def _reply(self, reply: Reply) -> None:
         self.usages.append(reply.usage)
-        if reply.text.strip() or reply.calls:  # providers reject an empty assistant message
+        if (
+            reply.text.strip() or reply.calls
+        ):  # providers reject an empty assistant message
             self._add(reply.message(), reply)
             self._open = reply if reply.calls else None
             self.call_ids.update(call.id for call in reply.calls)
@@ -171,7 +205,11 @@ class History:
                     turn.check_passed = None if turn.check_passed else turn.check_passed
                 turn.shared.update(record["later"])
                 turn.notes += record["notes"]
-                turn.notes += (UNSTASHED.format(id) for id in record["unstashed"] if id in (turn.stash or ()))
+                turn.notes += (
+                    UNSTASHED.format(id)
+                    for id in record["unstashed"]
+                    if id in (turn.stash or ())
+                )
             case "result":
                 self._answers[record["id"]] = record["output"]
                 self.seen |= record["seen"]
@@ -196,12 +234,26 @@ def shrink(entry: Entry, limit: int, prose: bool = False) -> Entry:
     def cut(text: str) -> str:
         return clip(text, limit) if len(text) > limit + 100 else text
 
-    if message["role"] == "tool" and (content := cut(message["content"])) != message["content"]:
-        return Entry(message | {"content": content + "\n[Shortened to save context.]"}, reply)
+    if (
+        message["role"] == "tool"
+        and (content := cut(message["content"])) != message["content"]
+    ):
+        return Entry(
+            message | {"content": content + "\n[Shortened to save context.]"}, reply
+        )
     if message["role"] == "assistant" and reply and entry.size > limit:
-        reply = replace(reply, calls=[replace(call, params=deep(call.params, cut)) for call in reply.calls])
+        reply = replace(
+            reply,
+            calls=[
+                replace(call, params=deep(call.params, cut)) for call in reply.calls
+            ],
+        )
         if prose:
-            reply = replace(reply, text=clip(reply.text, limit), reasoning=clip(reply.reasoning, limit))
+            reply = replace(
+                reply,
+                text=clip(reply.text, limit),
+                reasoning=clip(reply.reasoning, limit),
+            )
         return Entry(reply.message(), reply)
     return entry
 
@@ -210,7 +262,10 @@ def compacted(entries: list[Entry], record: Json) -> list[Entry]:
     """A new list, so that undo still has the old one. The last `keep` entries stay; the rest give way to
     the `summary` or, with none, only lose their bulk."""
     split = len(entries) - record["keep"]
-    tail = [shrink(entry, record["clip"], prose=True) if record["clip"] else entry for entry in entries[split:]]
+    tail = [
+        shrink(entry, record["clip"], prose=True) if record["clip"] else entry
+        for entry in entries[split:]
+    ]
     if record["summary"]:
         return [Entry({"role": "user", "content": record["summary"]}), *tail]
     return [shrink(entry, OLD_OUTPUT) for entry in entries[:split]] + tail

@@ -6,8 +6,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from harness.errors import SessionError
-from harness.messages import Json
+from harness.core.errors import SessionError
+from harness.llm.entries import Json
 
 VERSION = 1
 
@@ -26,7 +26,9 @@ def parse(path: Path, data: bytes) -> tuple[list[Json], int]:
                 return records, len(data) - len(last)
             raise damaged(path, number) from None
         if number == 1:
-            if record["type"] != "session" or not isinstance(record.get("version"), int):
+            if record["type"] != "session" or not isinstance(
+                record.get("version"), int
+            ):
                 raise damaged(path, number)
             if record["version"] > VERSION:
                 raise SessionError(
@@ -38,7 +40,9 @@ def parse(path: Path, data: bytes) -> tuple[list[Json], int]:
 
 
 def damaged(path: Path, line: int) -> SessionError:
-    return SessionError(f"{path} is damaged at line {line}. Mend that line, or cut the file before it.")
+    return SessionError(
+        f"{path} is damaged at line {line}. Mend that line, or cut the file before it."
+    )
 
 
 def read(path: Path) -> list[Json]:
@@ -61,7 +65,9 @@ class Journal:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             self.close()
-            raise SessionError(f"Session {path.stem} is in use by another process. End that one first.") from None
+            raise SessionError(
+                f"Session {path.stem} is in use by another process. End that one first."
+            ) from None
 
     def load(self) -> list[Json]:
         """Reads the records, and readies the file so that the next one starts on a line of its own."""

@@ -14,7 +14,9 @@ from harness.session.states import Change, Changes, kind
 
 class Death(NamedTuple):
     time: int = 0  # in nanoseconds; 0 if unknown
-    listings: dict[str, list[str]] | None = None  # of the folders that had changed by then, if the supervisor lived on
+    listings: dict[str, list[str]] | None = (
+        None  # of the folders that had changed by then, if the supervisor lived on
+    )
 
 
 def read_notes(folder: Path) -> Death:
@@ -38,9 +40,17 @@ def deletions(root: str, before: dict[str, str], changes: Changes) -> Changes:
     """The paths that are gone, also those behind a folder that has become something else, such as a link."""
 
     def displaced(path: str) -> bool:
-        return any(kind(changes[up].after) != "d" for up in map(str, Path(path).parents) if up in changes)
+        return any(
+            kind(changes[up].after) != "d"
+            for up in map(str, Path(path).parents)
+            if up in changes
+        )
 
-    gone = (path for path in before if not os.path.lexists(f"{root}/{path}") or (changes and displaced(path)))
+    gone = (
+        path
+        for path in before
+        if not os.path.lexists(f"{root}/{path}") or (changes and displaced(path))
+    )
     return {path: Change(before[path], None) for path in gone}
 
 
@@ -49,13 +59,19 @@ def came_later(root: str, path: str, changes: Changes, death: Death) -> bool:
     if after is None:
         return death.listings is not None and not _gone_by_then(full, death.listings)
     info = os.lstat(full)
-    if (states.born(full, info) if before is None and kind(after) == "d" else info.st_ctime_ns) > death.time:
+    if (
+        states.born(full, info)
+        if before is None and kind(after) == "d"
+        else info.st_ctime_ns
+    ) > death.time:
         return True
     if before is not None:
         return False
     # Renaming a folder leaves no mark on what is in it, so a new path is as old as the topmost new folder.
     new = [
-        each for each in (path, *map(str, Path(path).parents)) if each in changes and kind(changes[each].before) != "d"
+        each
+        for each in (path, *map(str, Path(path).parents))
+        if each in changes and kind(changes[each].before) != "d"
     ]
     parent, name = os.path.split(top := f"{root}/{new[-1]}")
     if death.listings is None:

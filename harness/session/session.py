@@ -8,19 +8,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness import config
-from harness.errors import SessionError, UndoError
-from harness.messages import Json
-from harness.permissions.paths import PathWall
+from harness.config import load as config
+from harness.config.settings import PROTECTED, private_dir
+from harness.core.errors import SessionError, UndoError
+from harness.llm.entries import Json
+from harness.safety.paths import PathWall
 from harness.session import catalog, journal, restore
 from harness.session.history import History
 from harness.session.journal import Journal
 from harness.session.restore import UndoResult
 from harness.session.snapshots import Snapshots
-from harness.settings import PROTECTED, private_dir
-from harness.text import brief, deep
+from harness.util.text import brief, deep
 
-EXACT = ("session", "start", "changes", "undo", "redo")  # paths and hashes only: a mask would break undo
+EXACT = (
+    "session",
+    "start",
+    "changes",
+    "undo",
+    "redo",
+)  # paths and hashes only: a mask would break undo
 
 
 def view(path: Path, records: list[Json]) -> History:
@@ -42,11 +48,23 @@ def configured_wall(workspace: str, state: Path) -> PathWall:
 class Session:
     """Nothing is written until the first prompt. With `path`, an earlier session is taken up."""
 
-    def __init__(self, wall: PathWall, origin: str, mask: Callable[[str], str], path: Path | None = None) -> None:
+    def __init__(
+        self,
+        wall: PathWall,
+        origin: str,
+        mask: Callable[[str], str],
+        path: Path | None = None,
+    ) -> None:
         self.id = path.stem if path else time.strftime("%y%m%d-") + secrets.token_hex(4)
         self._state, self._workspace = Path(wall.state), Path(wall.workspace)
         self._origin, self._mask = origin, mask
-        self.path = path or self._state / "sessions" / catalog.shelf(self._workspace) / f"{self.id}.jsonl"
+        self.path = (
+            path
+            or self._state
+            / "sessions"
+            / catalog.shelf(self._workspace)
+            / f"{self.id}.jsonl"
+        )
         self.snapshots = Snapshots(self._state / "store" / self.id, wall)
         self.history = History()
         self.notices: list[str] = []
@@ -67,17 +85,30 @@ class Session:
             if self._begun:
                 self.history = view(self.path, records)
             if self._journal.torn:
-                self.notices.append("The journal's last record was only partly written, and was dropped.")
+                self.notices.append(
+                    "The journal's last record was only partly written, and was dropped."
+                )
             if not records:
-                header = {"id": self.id, "workspace": str(self._workspace), "origin": self._origin}
-                self.record("session", version=journal.VERSION, **header, title=brief(self._mask(title), 80))
+                header = {
+                    "id": self.id,
+                    "workspace": str(self._workspace),
+                    "origin": self._origin,
+                }
+                self.record(
+                    "session",
+                    version=journal.VERSION,
+                    **header,
+                    title=brief(self._mask(title), 80),
+                )
             self._begun = True
         except (OSError, SessionError) as error:
             if self._journal:
                 self._journal.close()
                 self._journal = None
             raise SessionError(
-                f"The session cannot be opened: {error}" if isinstance(error, OSError) else str(error)
+                f"The session cannot be opened: {error}"
+                if isinstance(error, OSError)
+                else str(error)
             ) from None
 
     def record(self, type: str, **fields: Any) -> Json:
@@ -110,7 +141,9 @@ class Session:
 
     def preview_undo(self) -> UndoResult:
         result = self._last(redo=False)
-        result.restored = list(restore.select(self.history.turns[-1].reversible, self.snapshots, result))
+        result.restored = list(
+            restore.select(self.history.turns[-1].reversible, self.snapshots, result)
+        )
         return result
 
     def undo(self) -> UndoResult:
@@ -124,7 +157,12 @@ class Session:
 
     def redo(self) -> UndoResult:
         result = self._last(redo=True)
-        self.record("redo", files=restore.reverse(self.history.undone[-1].undone, self.snapshots, result))
+        self.record(
+            "redo",
+            files=restore.reverse(
+                self.history.undone[-1].undone, self.snapshots, result
+            ),
+        )
         return result
 
     def close(self) -> None:
@@ -138,7 +176,14 @@ def settle_crashed(wall: PathWall) -> None:
     """Records the last call of each session that died in this workspace, before newer changes blur its traces."""
     state = Path(wall.state)
     for baseline in state.glob("store/*/baseline.db"):
-        path = state / "sessions" / catalog.shelf(Path(wall.workspace)) / f"{baseline.parent.name}.jsonl"
-        with suppress(SessionError, FileNotFoundError):  # damaged, or another workspace's
+        path = (
+            state
+            / "sessions"
+            / catalog.shelf(Path(wall.workspace))
+            / f"{baseline.parent.name}.jsonl"
+        )
+        with suppress(
+            SessionError, FileNotFoundError
+        ):  # damaged, or another workspace's
             if not catalog.in_use(path):
                 Session(wall, "cli", str, path).close()

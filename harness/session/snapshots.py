@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import atomic
-from harness.masking import is_env_file
-from harness.messages import Json
-from harness.permissions.paths import PathWall
+from harness.llm.entries import Json
+from harness.safety.paths import PathWall
+from harness.safety.secrets import is_env_file
 from harness.session import recovery, states, store
 from harness.session.states import MOVED_IN, Change, Changes, kind, same
 from harness.session.store import Store
 from harness.session.tree import Tree
-from harness.text import some
-from harness.workspace import rebuildable, relative, repository_root, within
+from harness.util import atomic
+from harness.util.text import some
+from harness.util.workspace import rebuildable, relative, repository_root, within
 
 LOST = "x:its earlier content is no longer in the repository"
 UNSEEN = "x:in an ignored folder"
@@ -36,11 +36,22 @@ class Foresight:
 
 
 def outcome(
-    changes: Changes, *, notes: Iterable[str] = (), later: Iterable[str] = (), used: Iterable[str] = (),
-    deletes: Iterable[str] = (), unstashed: Iterable[str] = (),
-) -> Json:  # fmt: skip
+    changes: Changes,
+    *,
+    notes: Iterable[str] = (),
+    later: Iterable[str] = (),
+    used: Iterable[str] = (),
+    deletes: Iterable[str] = (),
+    unstashed: Iterable[str] = (),
+) -> Json:
     """The fields of a `changes` record."""
-    lists = {"notes": notes, "later": later, "used": used, "deletes": deletes, "unstashed": unstashed}
+    lists = {
+        "notes": notes,
+        "later": later,
+        "used": used,
+        "deletes": deletes,
+        "unstashed": unstashed,
+    }
     return {"files": changes} | {name: list(items) for name, items in lists.items()}
 
 
@@ -54,7 +65,9 @@ class Snapshots:
         self._wall = wall
         self._baseline = Store(folder / "baseline.db", durable=False)
         self._tree: Tree | None = None
-        self._lender: object = None  # the repository's stamp when content was last borrowed from it
+        self._lender: object = (
+            None  # the repository's stamp when content was last borrowed from it
+        )
         self._ended = 0  # when the last call did, in case its changes cannot be recorded until later
         self.env_files: set[str] = set()
 
@@ -63,7 +76,10 @@ class Snapshots:
         return bool(self._tree and self._tree.limited)
 
     def _scan(self, stop: threading.Event | None = None) -> Changes:
-        tree, self._tree = self._tree, None  # a scan that fails leaves no half-made picture
+        tree, self._tree = (
+            self._tree,
+            None,
+        )  # a scan that fails leaves no half-made picture
         if fresh := tree is None or not self._baseline.path.exists():
             self._baseline.delete()
             self._baseline.add_scan({})
@@ -72,8 +88,14 @@ class Snapshots:
         changes = tree.scan(stop)
         self._tree = tree
         self.version += fresh or bool(changes)
-        candidates = (path for path in (tree.states if fresh else changes) if ".env" in path)
-        self.env_files.update(f"{self.root}/{path}" for path in candidates if is_env_file(os.path.basename(path)))
+        candidates = (
+            path for path in (tree.states if fresh else changes) if ".env" in path
+        )
+        self.env_files.update(
+            f"{self.root}/{path}"
+            for path in candidates
+            if is_env_file(os.path.basename(path))
+        )
         return changes
 
     def _head(self) -> str:
@@ -90,41 +112,64 @@ class Snapshots:
         assert self._tree
         return self._tree
 
-    def before_sweep(self, written: Iterable[str], foresight: Foresight, stop: threading.Event) -> Json:
+    def before_sweep(
+        self, written: Iterable[str], foresight: Foresight, stop: threading.Event
+    ) -> Json:
         """Readies for a call that may change anything. Returns the fields of its `start` record.
 
         What was `written` earlier, or is about to be moved or deleted, is followed even inside an ignored folder.
         """
         known = self._scan_between_calls(stop, foresight.prunes).states
-        strays = self._leaving(foresight, known) | {path: self._save(path) for path in written if path not in known}
+        strays = self._leaving(foresight, known) | {
+            path: self._save(path) for path in written if path not in known
+        }
         used = self._present(foresight.uses)
         return {
-            "scan": self._baseline.scan_count(), "head": self._head(), "stash": store.stashes(self.root),
-            "strays": strays, "used": used if len(used) <= MAX_FORESEEN else ["."],
+            "scan": self._baseline.scan_count(),
+            "head": self._head(),
+            "stash": store.stashes(self.root),
+            "strays": strays,
+            "used": used if len(used) <= MAX_FORESEEN else ["."],
             "deletes": self._present(foresight.deletes),
-        }  # fmt: skip
+        }
 
     def _present(self, paths: Iterable[str]) -> list[str]:
         """Those of the absolute paths that exist in the workspace, relative to it."""
-        there = (path for path in dict.fromkeys(paths) if within(path, self.root) and os.path.lexists(path))
+        there = (
+            path
+            for path in dict.fromkeys(paths)
+            if within(path, self.root) and os.path.lexists(path)
+        )
         return [relative(path, self.root) for path in there]
 
-    def _leaving(self, foresight: Foresight, known: dict[str, str]) -> dict[str, states.State]:
+    def _leaving(
+        self, foresight: Foresight, known: dict[str, str]
+    ) -> dict[str, states.State]:
         """The states of what a command will move or delete where scans do not look. Moved files are saved."""
 
         def unseen(path: str) -> bool:
             inner = Path(relative(path, self.root))
-            return any(known.get(str(each), "").startswith("x:folder") for each in (inner, *inner.parents))
+            return any(
+                known.get(str(each), "").startswith("x:folder")
+                for each in (inner, *inner.parents)
+            )
 
         # A move that stays within ignored folders is not followed: undo would see only half of it.
-        moving = dict.fromkeys(source for source, target in foresight.moves.items() if not unseen(target))
+        moving = dict.fromkeys(
+            source for source, target in foresight.moves.items() if not unseen(target)
+        )
         leaving: dict[str, states.State] = {}
         room = MAX_MOVED_BYTES
         for path in self._present([*moving, *foresight.deletes]):
             full = f"{self.root}/{path}"
             if not (path in known or "/.git/" in f"/{path}" or self._disposable(full)):
                 room -= os.lstat(full).st_size
-                fits = full in moving and room > 0 and len(leaving) < MAX_FORESEEN and not os.path.isdir(full)
+                fits = (
+                    full in moving
+                    and room > 0
+                    and len(leaving) < MAX_FORESEEN
+                    and not os.path.isdir(full)
+                )
                 leaving[path] = self._save(path) if fits else UNSEEN
         return leaving
 
@@ -136,9 +181,14 @@ class Snapshots:
 
     def before_write(self, path: str, data: bytes) -> Json:
         """Readies for writing one file, and any folders that it needs."""
-        made = [str(parent) for parent in Path(path).parents if not os.path.lexists(parent)]
+        made = [
+            str(parent) for parent in Path(path).parents if not os.path.lexists(parent)
+        ]
         paths = [relative(each, self.root) for each in (*made, path)]
-        return {"files": {each: self._save(each) for each in paths}, "blob": states.blob_id(data)}
+        return {
+            "files": {each: self._save(each) for each in paths},
+            "blob": states.blob_id(data),
+        }
 
     def after(self, start: Json) -> Json:
         """What the call changed, as the fields of a `changes` record."""
@@ -162,10 +212,15 @@ class Snapshots:
     def _keep(self, changes: Changes, start: Json, later: Iterable[str] = ()) -> Json:
         """Moves both sides of each change into the lasting store: the repository may prune its objects."""
         changes = {
-            path: change for path, change in changes.items()
-            if not ({*map(kind, change)} <= {"x", ""} and rebuildable(f"{self.root}/{path}"))
-        }  # fmt: skip
-        missing = {states.blob(state) for change in changes.values() for state in change} - {""}
+            path: change
+            for path, change in changes.items()
+            if not (
+                {*map(kind, change)} <= {"x", ""} and rebuildable(f"{self.root}/{path}")
+            )
+        }
+        missing = {
+            states.blob(state) for change in changes.values() for state in change
+        } - {""}
 
         def contents() -> Iterator[tuple[str, bytes]]:
             for id in sorted(missing):
@@ -179,41 +234,76 @@ class Snapshots:
         if missing:
             self.kept.put(contents())
         for path, (before, after) in changes.items():
-            if states.blob(before) in missing and self.kept.get(states.blob(before)) is None:
+            if (
+                states.blob(before) in missing
+                and self.kept.get(states.blob(before)) is None
+            ):
                 changes[path] = Change(LOST, after)
         saved = {states.blob(state) for state in start["strays"].values()}
         for path, (before, after) in changes.items():
-            if before == MOVED_IN and states.blob(after) in saved:  # it can go back to where it came from
+            if (
+                before == MOVED_IN and states.blob(after) in saved
+            ):  # it can go back to where it came from
                 changes[path] = Change(None, after)
         now = self._head()
         moved = f"HEAD moved from {start['head'] or 'no commit'} to {now}. Undo leaves commits and branches alone."
         notes = [] if now in (start["head"], "no commit") else [moved]
-        unstashed = start["stash"] and sorted(set(start["stash"]) - set(store.stashes(self.root)))
+        unstashed = start["stash"] and sorted(
+            set(start["stash"]) - set(store.stashes(self.root))
+        )
         return outcome(
-            changes, notes=notes, later=later, used=start["used"], deletes=start["deletes"], unstashed=unstashed
+            changes,
+            notes=notes,
+            later=later,
+            used=start["used"],
+            deletes=start["deletes"],
+            unstashed=unstashed,
         )
 
     def recover(self, start: Json) -> Json:
         """What a call changed, where that could not be recorded when it ended. Anything later is the user's."""
         if "files" in start:
             return self._recover_write(start)
-        death = recovery.Death(self._ended) if self._ended else recovery.read_notes(self.folder)
+        death = (
+            recovery.Death(self._ended)
+            if self._ended
+            else recovery.read_notes(self.folder)
+        )
         scans = self._baseline.scans()
         if len(scans) < start["scan"] or not death.time:
             return outcome(
-                {}, notes=["The snapshot for one call is gone, so what that call changed is unknown and stays."]
+                {},
+                notes=[
+                    "The snapshot for one call is gone, so what that call changed is unknown and stays."
+                ],
             )
-        merged = {path: state for scan in scans[: start["scan"]] for path, state in scan.items()}
+        merged = {
+            path: state
+            for scan in scans[: start["scan"]]
+            for path, state in scan.items()
+        }
         before = {path: state for path, state in merged.items() if state}
         tree, self._tree = Tree(self._wall, self._baseline, dict(before)), None
         changes = tree.scan()
-        changes |= recovery.deletions(self.root, before, changes) | self._compare(start["strays"])
-        later = {path for path in changes if recovery.came_later(self.root, path, changes, death)}
-        changes = {path: change for path, change in changes.items() if path not in later}
+        changes |= recovery.deletions(self.root, before, changes) | self._compare(
+            start["strays"]
+        )
+        later = {
+            path
+            for path in changes
+            if recovery.came_later(self.root, path, changes, death)
+        }
+        changes = {
+            path: change for path, change in changes.items() if path not in later
+        }
         tree.mark_arrivals(changes, int(start["time"] * 1e9))
         recovered = self._keep(changes, start, sorted(later))
-        if death.listings is None and (gone := [path for path, change in changes.items() if change.after is None]):
-            recovered["notes"].append(f"It is not known who deleted {some(gone)}, so undo errs on the side of keeping.")
+        if death.listings is None and (
+            gone := [path for path, change in changes.items() if change.after is None]
+        ):
+            recovered["notes"].append(
+                f"It is not known who deleted {some(gone)}, so undo errs on the side of keeping."
+            )
         return recovered
 
     def _recover_write(self, start: Json) -> Json:
@@ -223,14 +313,20 @@ class Snapshots:
         changes = self._compare(start["files"])
         if target in changes and states.blob(changes[target].after) != start["blob"]:
             # Only a write in place can be torn, and only at the moment that it was made.
-            at = os.lstat(f"{self.root}/{target}").st_ctime if changes[target].after else float("inf")
+            at = (
+                os.lstat(f"{self.root}/{target}").st_ctime
+                if changes[target].after
+                else float("inf")
+            )
             if (start["files"][target] or "").count(":") < 3 or at > start["time"] + 1:
                 return outcome({}, later=[target])
         return outcome(changes)
 
     def beyond_undo(self, targets: list[str], stop: threading.Event) -> list[str]:
         """Of these absolute paths and what is below them, whatever undo could not bring back."""
-        inside = [relative(path, self.root) for path in targets if within(path, self.root)]
+        inside = [
+            relative(path, self.root) for path in targets if within(path, self.root)
+        ]
         if not inside:
             return []
         tree = self._scan_between_calls(stop)
@@ -238,13 +334,29 @@ class Snapshots:
         found = [path for path in inside if path != "." and not tree.covers(path)]
         for path, state in tree.states.items():
             if (path + "/").startswith(below):
-                found += [path] if kind(state) == "x" else [path + "/.git"] if kind(state) == "d" else []
-        paths = (f"{self.root}/{path}" for path in dict.fromkeys(found) if "/.git/" not in f"/{path}")
-        return [path for path in paths if os.path.lexists(path) and not self._disposable(path)]
+                found += (
+                    [path]
+                    if kind(state) == "x"
+                    else [path + "/.git"]
+                    if kind(state) == "d"
+                    else []
+                )
+        paths = (
+            f"{self.root}/{path}"
+            for path in dict.fromkeys(found)
+            if "/.git/" not in f"/{path}"
+        )
+        return [
+            path
+            for path in paths
+            if os.path.lexists(path) and not self._disposable(path)
+        ]
 
     def _disposable(self, path: str) -> bool:
         return any(
-            rebuildable(str(each)) for each in (Path(path), *Path(path).parents) if within(str(each.parent), self.root)
+            rebuildable(str(each))
+            for each in (Path(path), *Path(path).parents)
+            if within(str(each.parent), self.root)
         )
 
     def content(self, state: states.State) -> bytes | None:

@@ -46,14 +46,18 @@ def same(one: State, other: State) -> bool:
 
 
 def blob_id(data: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+    return hashlib.sha1(
+        b"blob %d\0%b" % (len(data), data), usedforsecurity=False
+    ).hexdigest()
 
 
 def uncovered(why: str, info: os.stat_result) -> str:
     return f"x:{why}:{info.st_mode:o}-{info.st_size}-{info.st_mtime_ns}"
 
 
-def describe(path: str, info: os.stat_result, folder: int | None = None) -> tuple[str, bytes | None]:
+def describe(
+    path: str, info: os.stat_result, folder: int | None = None
+) -> tuple[str, bytes | None]:
     """The state of what `info` was taken from, with its content if it is a covered file.
 
     A relative `path` starts at the open `folder`.
@@ -62,10 +66,14 @@ def describe(path: str, info: os.stat_result, folder: int | None = None) -> tupl
         if stat.S_ISREG(info.st_mode):
             if info.st_size > MAX_FILE_BYTES:
                 return uncovered(f"over {MAX_FILE_BYTES >> 20} MB", info), None
-            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            descriptor = os.open(
+                path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder
+            )
             try:
                 data = os.read(descriptor, info.st_size + 1)
-                while len(data) < info.st_size and (more := os.read(descriptor, info.st_size)):
+                while len(data) < info.st_size and (
+                    more := os.read(descriptor, info.st_size)
+                ):
                     data += more
             finally:
                 os.close(descriptor)

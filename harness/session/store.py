@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness import process
-from harness.errors import SessionError
-from harness.messages import Json
+from harness.core.errors import SessionError
+from harness.llm.entries import Json
 from harness.session.states import blob_id
-from harness.workspace import git_folder
+from harness.util import process
+from harness.util.workspace import git_folder
 
 
 class Store:
@@ -43,7 +43,9 @@ class Store:
                 with self._database:
                     yield self._database
         except (sqlite3.Error, OSError, zlib.error) as error:
-            raise SessionError(f"The snapshot store {self.path} cannot be used ({error}).") from None
+            raise SessionError(
+                f"The snapshot store {self.path} cannot be used ({error})."
+            ) from None
 
     def put(self, contents: Iterable[tuple[str, bytes]]) -> None:
         rows = ((id, zlib.compress(data, 1)) for id, data in contents)
@@ -54,12 +56,17 @@ class Store:
         if not self.path.exists():
             return None
         with self._transaction() as database:
-            row = database.execute("SELECT data FROM blobs WHERE id = ?", (id,)).fetchone()
+            row = database.execute(
+                "SELECT data FROM blobs WHERE id = ?", (id,)
+            ).fetchone()
             return zlib.decompress(row[0]) if row else None
 
     def add_scan(self, states: Json) -> None:
         with self._transaction() as database:
-            database.execute("INSERT INTO scans VALUES (?)", (zlib.compress(json.dumps(states).encode(), 1),))
+            database.execute(
+                "INSERT INTO scans VALUES (?)",
+                (zlib.compress(json.dumps(states).encode(), 1),),
+            )
 
     def scan_count(self) -> int:
         with self._transaction() as database:
@@ -85,9 +92,21 @@ class Store:
 
 def _git(root: str, *args: str, stdin: bytes = b"") -> bytes:
     """Output of a git command that only reads, and that runs nothing named by the repository's config."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
-    return process.output_of(["git", "-C", root, "-c", "core.fsmonitor=false", *args], stdin, env) or b""
+    env = {
+        name: value for name, value in os.environ.items() if not name.startswith("GIT_")
+    }
+    env |= {
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_NO_LAZY_FETCH": "1",
+        "GIT_ALLOW_PROTOCOL": "",
+        "LC_ALL": "C",
+    }
+    return (
+        process.output_of(
+            ["git", "-C", root, "-c", "core.fsmonitor=false", *args], stdin, env
+        )
+        or b""
+    )
 
 
 def indexed(root: str) -> tuple[set[str], set[str]]:
@@ -111,7 +130,15 @@ def stamp(root: str) -> tuple[int, int] | None:
 def borrowed(root: str, ids: list[str]) -> Iterator[tuple[str, bytes]]:
     """Those of the blobs that the repository still has."""
     for start in range(0, len(ids), 500):
-        output, at = _git(root, "cat-file", "--batch", stdin="\n".join(ids[start : start + 500]).encode()), 0
+        output, at = (
+            _git(
+                root,
+                "cat-file",
+                "--batch",
+                stdin="\n".join(ids[start : start + 500]).encode(),
+            ),
+            0,
+        )
         while at < len(output):
             end = output.index(b"\n", at) + 1
             header, at = output[at:end].split(), end
@@ -124,20 +151,36 @@ def cleaned(folder: str, flags: list[str], paths: list[str]) -> list[str]:
     """The absolute paths that `git clean` would delete."""
     letters = "".join(flag for flag in flags if not flag.startswith("--"))
     options = [f"-{letter}" for letter in letters if letter in "dxXf"]
-    listed = os.fsdecode(_git(folder, "-c", "core.quotepath=false", "clean", "-n", *options, "--", *paths))
+    listed = os.fsdecode(
+        _git(
+            folder, "-c", "core.quotepath=false", "clean", "-n", *options, "--", *paths
+        )
+    )
     rows = (row for row in listed.split("\n") if row.startswith("Would remove "))
-    return [os.path.normpath(os.path.join(folder, row.removeprefix("Would remove ").strip('"'))) for row in rows]
+    return [
+        os.path.normpath(
+            os.path.join(folder, row.removeprefix("Would remove ").strip('"'))
+        )
+        for row in rows
+    ]
 
 
 def stashes(root: str) -> list[str]:
     """The commits in the stash."""
     if git := git_folder(Path(root)):
         with suppress(OSError):
-            return re.findall(r"(?m)^\w+ (\w{12})", (git / "logs/refs/stash").read_text(errors="replace"))
+            return re.findall(
+                r"(?m)^\w+ (\w{12})",
+                (git / "logs/refs/stash").read_text(errors="replace"),
+            )
     return []
 
 
 def head(root: str) -> str:
     """The current commit and branch."""
-    found = _git(root, "rev-parse", "HEAD", "--abbrev-ref", "HEAD").decode(errors="replace").split()
+    found = (
+        _git(root, "rev-parse", "HEAD", "--abbrev-ref", "HEAD")
+        .decode(errors="replace")
+        .split()
+    )
     return f"{found[0][:9]} ({found[1]})" if len(found) == 2 else "no commit"

@@ -25,7 +25,9 @@ def blocks(path: bytes) -> Iterator[str]:
             return
         os.lseek(descriptor, 0, os.SEEK_SET)
         encoding = "utf-16" if data.startswith(UTF16) else "utf-8-sig"
-        with io.TextIOWrapper(open(descriptor, "rb", closefd=False), encoding, "replace", newline="\n") as file:
+        with io.TextIOWrapper(
+            open(descriptor, "rb", closefd=False), encoding, "replace", newline="\n"
+        ) as file:
             while text := file.read(BLOCK):
                 yield _checked(text + file.readline(BLOCK))
     finally:
@@ -42,11 +44,21 @@ def count(pattern: re.Pattern[str], path: bytes) -> int:
     found = 0
     for text in blocks(path):
         if pattern.search(text):
-            found += sum(1 for line in text.removesuffix("\n").split("\n") if pattern.search(line)) if text else 0
+            found += (
+                sum(
+                    1
+                    for line in text.removesuffix("\n").split("\n")
+                    if pattern.search(line)
+                )
+                if text
+                else 0
+            )
     return found
 
 
-def show(pattern: re.Pattern[str], path: bytes, around: int, most: int) -> Iterator[str]:
+def show(
+    pattern: re.Pattern[str], path: bytes, around: int, most: int
+) -> Iterator[str]:
     before: deque[str] = deque(maxlen=around)
     after, number = 0, 1
     for text in blocks(path):

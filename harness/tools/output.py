@@ -5,9 +5,9 @@ import secrets
 import time
 from contextlib import suppress
 
-from harness.masking import MaskedStream
-from harness.text import uncoloured
+from harness.safety.secrets import MaskedStream
 from harness.tools.context import Context
+from harness.util.text import uncoloured
 
 SPILL_CHARACTERS = 8 << 20
 LIVE_CHARACTERS = 1 << 20  # after this many, the live view gets only samples
@@ -50,6 +50,14 @@ class Output:
         if self._length <= self._room:
             return self._head
         head, tail = self._head[: self._room // 3], self._tail[self._room // 3 :]
-        saved = "All of it is" if self._spilled == self._length else f"The first {self._spilled:,} are"
-        where = f" {saved} in {self._path}, for the read and grep tools." if self._path.exists() else ""
+        saved = (
+            "All of it is"
+            if self._spilled == self._length
+            else f"The first {self._spilled:,} are"
+        )
+        where = (
+            f" {saved} in {self._path}, for the read and grep tools."
+            if self._path.exists()
+            else ""
+        )
         return f"{head}\n[... {self._length - len(head) - len(tail):,} characters dropped.{where}]\n{tail}"

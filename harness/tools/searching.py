@@ -13,17 +13,17 @@ from typing import Annotated
 
 import anyio
 
-from harness import process
-from harness.errors import ToolError
-from harness.ignore import Ignore
-from harness.text import count
-from harness.threads import abandonable, stoppable
+from harness.core.errors import ToolError
 from harness.tools.context import Context
-from harness.tools.encoding import decode
 from harness.tools.finding import files_in, matcher
 from harness.tools.reading import regular_size
 from harness.tools.registry import builtin
-from harness.workspace import SKIPPED, relative
+from harness.util import process
+from harness.util.encoding import decode
+from harness.util.ignore import Ignore
+from harness.util.text import count
+from harness.util.threads import abandonable, stoppable
+from harness.util.workspace import SKIPPED, relative
 
 MAX_MATCHES = 100
 MAX_CONTEXT = 10
@@ -83,12 +83,19 @@ class _Search:
                 "--no-ignore-dot",
                 "--no-ignore-global",
             ]
-            options += ["--no-ignore-exclude", *(f"--glob=!{name}" for name in sorted(SKIPPED))]
+            options += [
+                "--no-ignore-exclude",
+                *(f"--glob=!{name}" for name in sorted(SKIPPED)),
+            ]
             if await _rows(self._rg(options, [target]), take) in (0, 1) or counts:
                 return counts
             self.rg = None  # a pattern that it cannot compile, such as a look-ahead
         files = (
-            await stoppable(lambda stop: [f for f in files_in(self.context, stop, links=False) if wanted(f)])
+            await stoppable(
+                lambda stop: [
+                    f for f in files_in(self.context, stop, links=False) if wanted(f)
+                ]
+            )
             if os.path.isdir(target)
             else [target]
         )
@@ -97,40 +104,81 @@ class _Search:
 
     async def show(self, files: list[str], around: int, take: Take) -> None:
         if self.rg:
-            options = ["-j1", "--text", "--column", "--no-context-separator", f"-C{around}", f"-m{MAX_MATCHES}"]
+            options = [
+                "-j1",
+                "--text",
+                "--column",
+                "--no-context-separator",
+                f"-C{around}",
+                f"-m{MAX_MATCHES}",
+            ]
             await _rows(self._rg(options, files), take)
         else:
             await self._python(files, around, MAX_MATCHES, take)
 
     def _rg(self, options: list[str], paths: list[str]) -> list[str]:
-        fixed = ["--no-config", "--null", "--with-filename", "--no-heading", "--crlf", "--no-mmap"]
+        fixed = [
+            "--no-config",
+            "--null",
+            "--with-filename",
+            "--no-heading",
+            "--crlf",
+            "--no-mmap",
+        ]
         return [self.rg or "rg", *fixed, *options, "-e", self.pattern, "--", *paths]
 
-    async def _python(self, files: list[str], around: int, most: int, take: Take) -> None:
-        source = re.sub(r"\[:(\w+):\]", lambda name: POSIX.get(name[1], name[0]), self.pattern)
+    async def _python(
+        self, files: list[str], around: int, most: int, take: Take
+    ) -> None:
+        source = re.sub(
+            r"\[:(\w+):\]", lambda name: POSIX.get(name[1], name[0]), self.pattern
+        )
         try:
             with warnings.catch_warnings(action="ignore"):
                 re.compile(source)
         except (re.error, OverflowError) as error:
             advice = "Put a backslash before ( [ { * + ? to match them as they are; to find files by name, use glob"
-            raise ToolError(f"The pattern is not a regular expression ({error}). {advice}.", "invalid_args") from None
+            raise ToolError(
+                f"The pattern is not a regular expression ({error}). {advice}.",
+                "invalid_args",
+            ) from None
         with tempfile.NamedTemporaryFile() as listing:
             listing.write(os.fsencode("\0".join(files)))
             listing.flush()
-            await _rows([*process.python(WORKER), listing.name, source, *map(str, (around, most, SECONDS + 5))], take)
+            await _rows(
+                [
+                    *process.python(WORKER),
+                    listing.name,
+                    source,
+                    *map(str, (around, most, SECONDS + 5)),
+                ],
+                take,
+            )
 
 
 def _filter(context: Context, glob: str) -> Callable[[str], bool]:
     if not glob:
         return lambda path: True
     pattern = glob.removeprefix("!")
-    whole = pattern + "**" if pattern.endswith("/") else pattern if "/" in pattern else "**/" + pattern
+    whole = (
+        pattern + "**"
+        if pattern.endswith("/")
+        else pattern
+        if "/" in pattern
+        else "**/" + pattern
+    )
     # Brackets may be a folder's own name, as in app/[id]/.
     matchers = [matcher(each) for each in {whole, whole.replace("[", r"\[")}]
 
     def wanted(path: str) -> bool:
-        names = (path,) if whole.startswith("/") else (relative(path, context.target), context.name(path).lstrip("/"))
-        return any(matches(name) for matches in matchers for name in names) == (pattern == glob)
+        names = (
+            (path,)
+            if whole.startswith("/")
+            else (relative(path, context.target), context.name(path).lstrip("/"))
+        )
+        return any(matches(name) for matches in matchers for name in names) == (
+            pattern == glob
+        )
 
     return wanted
 
@@ -145,8 +193,15 @@ def _line(context: Context, path: str, row: bytes) -> tuple[str, bool]:
     if at > len(body):
         text = f"[a match at byte {at:,} of a very long line]"
     elif len(text) > WIDTH:
-        start = max(0, len(context.secrets.mask(body[:at].decode(errors="replace"))) - WIDTH // 3)
-        text = "…" * (start > 0) + text[start : start + WIDTH] + "…" * (start + WIDTH < len(text))
+        start = max(
+            0,
+            len(context.secrets.mask(body[:at].decode(errors="replace"))) - WIDTH // 3,
+        )
+        text = (
+            "…" * (start > 0)
+            + text[start : start + WIDTH]
+            + "…" * (start + WIDTH < len(text))
+        )
     mark = ":" if found[2] else "-"
     return f"{context.name(path)}{mark}{int(found[1])}{mark}{text}", bool(found[2])
 
@@ -164,13 +219,19 @@ async def _grep(search: _Search, glob: str, around: int) -> str:
 
     def visible() -> list[str]:
         rules = Ignore.around(context.target, context.workspace)
-        return sorted(f for f in counts if wanted(f) and not rules.hides(f) and not context.policy.hides(f))
+        return sorted(
+            f
+            for f in counts
+            if wanted(f) and not rules.hides(f) and not context.policy.hides(f)
+        )
 
     files = await abandonable(visible) if in_folder and counts else list(counts)
     if not files:
         if r"\|" in search.pattern or ("," in glob and "{" not in glob):
             return "No match. For alternatives, write a|b in a pattern and *.{a,b} in a glob."
-        return "No match." + " A pattern matches within one line." * bool(re.search(r"\n|(?<!\\)\\n", search.pattern))
+        return "No match." + " A pattern matches within one line." * bool(
+            re.search(r"\n|(?<!\\)\\n", search.pattern)
+        )
     first, total = [], 0
     for name in files:
         first += [name] if total < MAX_MATCHES else []
@@ -208,4 +269,7 @@ async def grep(
     search = _Search(context_, "(?i)" * ignore_case + pattern, shutil.which("rg"))
     with anyio.move_on_after(SECONDS):
         return await _grep(search, glob, max(0, min(context, MAX_CONTEXT)))
-    raise ToolError(f"The search took over {SECONDS} s. Simplify the pattern or narrow the path.", "timeout")
+    raise ToolError(
+        f"The search took over {SECONDS} s. Simplify the pattern or narrow the path.",
+        "timeout",
+    )

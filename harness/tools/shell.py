@@ -7,29 +7,33 @@ import threading
 from pathlib import Path
 from typing import Annotated
 
-from harness.errors import ToolError
-from harness.messages import Json
-from harness.permissions import commands
-from harness.permissions.effects import Effect, command_effect
-from harness.permissions.syntax import Script
+from harness.core.errors import ToolError
+from harness.llm.entries import Json
+from harness.safety import commands
+from harness.safety.effects import Effect, command_effect
+from harness.safety.syntax import Script
 from harness.sandbox.profile import guarded_git_files
 from harness.session.store import cleaned
-from harness.text import some
-from harness.threads import stoppable
 from harness.tools.context import Context, Result
 from harness.tools.output import Output
 from harness.tools.registry import builtin
-from harness.workspace import rebuildable, repository_root, within
+from harness.util.text import some
+from harness.util.threads import stoppable
+from harness.util.workspace import rebuildable, repository_root, within
 
 MAX_COMMAND_BYTES = 100_000  # the kernel takes no longer argument
 MAX_SECONDS = 3600
 _BLOCKED = re.compile(
     r"(?i)read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES|cross-device link"
 )
-_OFFLINE = re.compile(r"(?i)network is unreachable|resolve host|name resolution|(couldn't|failed to) connect")
+_OFFLINE = re.compile(
+    r"(?i)network is unreachable|resolve host|name resolution|(couldn't|failed to) connect"
+)
 
 
-def _effect(context: Context, command: str, unsandboxed: bool, stop: threading.Event) -> Effect:
+def _effect(
+    context: Context, command: str, unsandboxed: bool, stop: threading.Event
+) -> Effect:
     root = context.workspace
     script = Script(command, root, context.policy.wall.home)
     effect = command_effect(script, root)
@@ -43,7 +47,11 @@ def _effect(context: Context, command: str, unsandboxed: bool, stop: threading.E
         context.foresight.uses += commands.copied(each, root)
         context.foresight.moves |= commands.moved(each)
         context.foresight.prunes |= commands.prunes_objects(each)
-        if commands.rewrites_tree(each) and context.runner.confines(unsandboxed) and within(folder, root):
+        if (
+            commands.rewrites_tree(each)
+            and context.runner.confines(unsandboxed)
+            and within(folder, root)
+        ):
             top = repository_root(Path(folder))
             if top and not within(str(top), root):
                 raise ToolError(
@@ -52,27 +60,42 @@ def _effect(context: Context, command: str, unsandboxed: bool, stop: threading.E
                 )
         if subcommand == "clean" and not commands.has_flag(flags, "n", "--dry-run"):
             targets += cleaned(
-                os.path.realpath(folder), flags, [] if commands.has_flag(flags, "e", "--exclude") else paths
+                os.path.realpath(folder),
+                flags,
+                [] if commands.has_flag(flags, "e", "--exclude") else paths,
             )
     scratch = [os.path.realpath(folder) for folder in (tempfile.gettempdir(), "/tmp")]
-    outside = [path for path in targets if not any(within(path, folder) for folder in (root, *scratch))]
+    outside = [
+        path
+        for path in targets
+        if not any(within(path, folder) for folder in (root, *scratch))
+    ]
     effect.uncovered = context.snapshots.beyond_undo(targets, stop)
     context.foresight.deletes += effect.uncovered
-    effect.uncovered += [path for path in outside if os.path.lexists(path) and not rebuildable(path)]
+    effect.uncovered += [
+        path for path in outside if os.path.lexists(path) and not rebuildable(path)
+    ]
     return effect
 
 
 async def _describe(context: Context, args: Json) -> Effect:
     command = args["command"]
-    if not command.strip() or "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+    if (
+        not command.strip()
+        or "\0" in command
+        or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES
+    ):
         raise ToolError(
-            f"A command is 1 to {MAX_COMMAND_BYTES:,} bytes with no NUL. Put a long script in a file.", "invalid_args"
+            f"A command is 1 to {MAX_COMMAND_BYTES:,} bytes with no NUL. Put a long script in a file.",
+            "invalid_args",
         )
     if not 0 < args["timeout"] < float("inf"):
         raise ToolError("timeout is a number of seconds above zero.", "invalid_args")
     context.refuse_masks(command)
     await context.runner.choose()
-    return await stoppable(lambda stop: _effect(context, command, args["unsandboxed"], stop))
+    return await stoppable(
+        lambda stop: _effect(context, command, args["unsandboxed"], stop)
+    )
 
 
 async def _preview(context: Context, args: Json) -> str:
@@ -80,8 +103,16 @@ async def _preview(context: Context, args: Json) -> str:
 
 
 def _git_controls(workspace: str) -> dict[str, object]:
-    files = [file for path in guarded_git_files(Path(workspace)) for file in (path, *path.glob("*"))]
-    return {str(file): (info := file.lstat()).st_ctime_ns + info.st_size for file in files if file.is_file()}
+    files = [
+        file
+        for path in guarded_git_files(Path(workspace))
+        for file in (path, *path.glob("*"))
+    ]
+    return {
+        str(file): (info := file.lstat()).st_ctime_ns + info.st_size
+        for file in files
+        if file.is_file()
+    }
 
 
 @builtin("exec", _describe, _preview)
@@ -89,7 +120,9 @@ async def bash(
     context: Context,
     command: str,
     timeout: Annotated[float, "Seconds"] = 120,
-    unsandboxed: Annotated[bool, "Only after the sandbox blocked it; the user is asked"] = False,
+    unsandboxed: Annotated[
+        bool, "Only after the sandbox blocked it; the user is asked"
+    ] = False,
 ) -> Result:
     """Run a bash command. Each call starts in the workspace, with no stdin. Jobs started with & keep running."""
     shell = await context.runner.shell(context.snapshots.folder, unsandboxed)
@@ -113,7 +146,9 @@ async def bash(
                 "package caches. If it must happen, call again with unsandboxed=true, and the user will be asked.]"
             )
         if not context.policy.network and _OFFLINE.search(text):
-            rows.append("[The sandbox blocked this: the user switched the network off.]")
+            rows.append(
+                "[The sandbox blocked this: the user switched the network off.]"
+            )
     now = _git_controls(context.workspace) if controls else {}
     changed = sorted({context.name(path) for path, _ in controls.items() ^ now.items()})
     alert = (
@@ -121,4 +156,8 @@ async def bash(
         if changed
         else ""
     )
-    return Result("\n".join(rows), "timeout" if status is None else "failed" if status else None, alert=alert)
+    return Result(
+        "\n".join(rows),
+        "timeout" if status is None else "failed" if status else None,
+        alert=alert,
+    )

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from harness import diffing, text
-from harness.errors import ToolError
-from harness.messages import Json
+from harness.core.errors import ToolError
+from harness.llm.entries import Json
 from harness.session.states import blob_id
-from harness.threads import abandonable
 from harness.tools import splice
 from harness.tools.context import Context, Result
-from harness.tools.encoding import Text, decode
 from harness.tools.reading import MAX_EDIT_BYTES, regular_size
 from harness.tools.registry import Preview, builtin
+from harness.util import diffing, text
+from harness.util.encoding import Text, decode
+from harness.util.threads import abandonable
 
 DIFF_LINES = 40
 
@@ -37,12 +37,18 @@ def _current(context: Context) -> tuple[bytes, Text]:
     """The target as the model last saw it; an error if it never did, or if it has changed since."""
     name = context.name(context.target)
     if regular_size(context) > MAX_EDIT_BYTES:
-        raise ToolError(f"{name} is over {MAX_EDIT_BYTES >> 20} MB, too large for this tool. Use bash.")
+        raise ToolError(
+            f"{name} is over {MAX_EDIT_BYTES >> 20} MB, too large for this tool. Use bash."
+        )
     if context.target not in context.seen:
-        raise ToolError(f"{name} exists and you have not read it. Call read on it first, then try again.")
+        raise ToolError(
+            f"{name} exists and you have not read it. Call read on it first, then try again."
+        )
     data = Path(context.target).read_bytes()
     if context.seen[context.target] != blob_id(data):
-        raise ToolError(f"{name} has changed since you read it. Read it again, then redo the change.")
+        raise ToolError(
+            f"{name} has changed since you read it. Read it again, then redo the change."
+        )
     if not os.access(context.target, os.W_OK):
         raise ToolError(f"{name} is read-only. Ask the user whether it may change.")
     if (found := decode(data)) is None:
@@ -50,21 +56,32 @@ def _current(context: Context) -> tuple[bytes, Text]:
     return data, found
 
 
-def _revision(context: Context, data: bytes | None, old: Text, new: str, report: str) -> Revision:
+def _revision(
+    context: Context, data: bytes | None, old: Text, new: str, report: str
+) -> Revision:
     name, encoded = context.name(context.target), old.encode(new)
     if len(encoded) > MAX_EDIT_BYTES:
-        raise ToolError(f"The result would be over {MAX_EDIT_BYTES >> 20} MB, too large for this tool. Use bash.")
+        raise ToolError(
+            f"The result would be over {MAX_EDIT_BYTES >> 20} MB, too large for this tool. Use bash."
+        )
     diff = diffing.unified(old.text, new, name)
     if data is not None:
         rows = [
-            row[:200] for row in context.secrets.mask(diffing.unified(old.text, new, name, context=1)).split("\n")[2:]
+            row[:200]
+            for row in context.secrets.mask(
+                diffing.unified(old.text, new, name, context=1)
+            ).split("\n")[2:]
         ]
-        more = [f"[{len(rows) - DIFF_LINES} more lines of diff]"] if len(rows) > DIFF_LINES else []
-        report = "\n".join([report, *rows[:DIFF_LINES], *more])
-    if (problem := _syntax_error(name, new)) and (data is None or not _syntax_error(name, old.text)):
-        report += (
-            f"\nWarning: {name} {'does not parse' if data is None else 'no longer parses'}: {problem}. Fix that next."
+        more = (
+            [f"[{len(rows) - DIFF_LINES} more lines of diff]"]
+            if len(rows) > DIFF_LINES
+            else []
         )
+        report = "\n".join([report, *rows[:DIFF_LINES], *more])
+    if (problem := _syntax_error(name, new)) and (
+        data is None or not _syntax_error(name, old.text)
+    ):
+        report += f"\nWarning: {name} {'does not parse' if data is None else 'no longer parses'}: {problem}. Fix that next."
     return Revision(encoded, diff, report, encoded == data)
 
 
@@ -82,26 +99,48 @@ def _syntax_error(name: str, source: str) -> str:
 
 
 def _plan_write(context: Context, path: str, content: str) -> Revision:
-    name, size = context.name(context.target), text.count(len(text.lines(content)), "line")
+    name, size = (
+        context.name(context.target),
+        text.count(len(text.lines(content)), "line"),
+    )
     if path.endswith("/"):
-        raise ToolError(f"{path} names a folder. Give a file's path; its folders are made for you.", "invalid_args")
+        raise ToolError(
+            f"{path} names a folder. Give a file's path; its folders are made for you.",
+            "invalid_args",
+        )
     data, old = _current(context) if os.path.lexists(context.target) else (None, Text())
     context.refuse_masks(content, old.text)
     if data is not None:
         content = content.removeprefix("\ufeff")
-        if text.lines(old.text)[:1] != [old.text.rstrip("\r\n")]:  # it has line endings to follow
+        if text.lines(old.text)[:1] != [
+            old.text.rstrip("\r\n")
+        ]:  # it has line endings to follow
             content = splice.with_endings(content, old.text) if old.text else content
-    return _revision(context, data, old, content, f"{'Created' if data is None else 'Replaced'} {name} ({size}).")
+    return _revision(
+        context,
+        data,
+        old,
+        content,
+        f"{'Created' if data is None else 'Replaced'} {name} ({size}).",
+    )
 
 
-def _plan_edit(context: Context, path: str, old_string: str, new_string: str, replace_all: bool) -> Revision:
+def _plan_edit(
+    context: Context, path: str, old_string: str, new_string: str, replace_all: bool
+) -> Revision:
     if not old_string and not os.path.lexists(context.target):
         raise ToolError(f"{path} does not exist. Use write to create a file.")
     data, old = _current(context)
     context.refuse_masks(old_string + new_string, old.text)
-    new, times = splice.replace(old.text, old_string, new_string, replace_all, context.secrets.mask)
+    new, times = splice.replace(
+        old.text, old_string, new_string, replace_all, context.secrets.mask
+    )
     return _revision(
-        context, data, old, new, f"Edited {context.name(context.target)} ({text.count(times, 'replacement')})."
+        context,
+        data,
+        old,
+        new,
+        f"Edited {context.name(context.target)} ({text.count(times, 'replacement')}).",
     )
 
 
@@ -114,24 +153,39 @@ def _preview(plan: Callable[..., Revision]) -> Preview:
 
 async def _commit(context: Context, revision: Revision) -> Result:
     if revision.unchanged:
-        return Result("Nothing changed: the file has this text already. Line endings are kept; bash can convert them.")
+        return Result(
+            "Nothing changed: the file has this text already. Line endings are kept; bash can convert them."
+        )
     await context.save(context.target, revision.data)
-    return Result(revision.report, diff=revision.diff, seen={context.target: blob_id(revision.data)})
+    return Result(
+        revision.report,
+        diff=revision.diff,
+        seen={context.target: blob_id(revision.data)},
+    )
 
 
 @builtin("write", preview=_preview(_plan_write))
 async def write(context: Context, path: str, content: str) -> Result:
     """Create a file, or replace the whole of one that you have read."""
-    return await _commit(context, await abandonable(_plan_write, context, path, content))
+    return await _commit(
+        context, await abandonable(_plan_write, context, path, content)
+    )
 
 
 @builtin("write", preview=_preview(_plan_edit))
 async def edit(
     context: Context,
     path: str,
-    old_string: Annotated[str, "Whole lines copied from the file, without line numbers"],
+    old_string: Annotated[
+        str, "Whole lines copied from the file, without line numbers"
+    ],
     new_string: str,
     replace_all: bool = False,
 ) -> Result:
     """Replace text in a file that you have read. old_string must occur once, unless replace_all."""
-    return await _commit(context, await abandonable(_plan_edit, context, path, old_string, new_string, replace_all))
+    return await _commit(
+        context,
+        await abandonable(
+            _plan_edit, context, path, old_string, new_string, replace_all
+        ),
+    )

@@ -35,18 +35,28 @@ def ours(url):
     async def run(prompt):
         async with Agent(client, max_steps=200) as agent:
             events = [event async for event in agent.run(prompt)]
-        assert all(event["success"] for event in events if event["type"] == "tool_result")
+        assert all(
+            event["success"] for event in events if event["type"] == "tool_result"
+        )
         return agent.messages[-1]["content"]
 
     return run
 
 
 def openai_agents(url):
-    from agents import Agent, OpenAIChatCompletionsModel, Runner, function_tool, set_tracing_disabled
+    from agents import (
+        Agent,
+        OpenAIChatCompletionsModel,
+        Runner,
+        function_tool,
+        set_tracing_disabled,
+    )
     from openai import AsyncOpenAI
 
     set_tracing_disabled(True)
-    model = OpenAIChatCompletionsModel("bench", AsyncOpenAI(base_url=url, api_key="none"))
+    model = OpenAIChatCompletionsModel(
+        "bench", AsyncOpenAI(base_url=url, api_key="none")
+    )
     agent = Agent(name="bench", model=model, tools=[function_tool(read)])
 
     async def run(prompt):
@@ -63,14 +73,23 @@ def pydantic_ai(url):
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    agent = Agent(OpenAIChatModel("bench", provider=OpenAIProvider(base_url=url, api_key="none")), tools=[read])
+    agent = Agent(
+        OpenAIChatModel("bench", provider=OpenAIProvider(base_url=url, api_key="none")),
+        tools=[read],
+    )
 
     async def drain(context, events):
         async for _ in events:
             pass
 
     async def run(prompt):
-        return (await agent.run(prompt, event_stream_handler=drain, usage_limits=UsageLimits(request_limit=200))).output
+        return (
+            await agent.run(
+                prompt,
+                event_stream_handler=drain,
+                usage_limits=UsageLimits(request_limit=200),
+            )
+        ).output
 
     return run
 
@@ -86,12 +105,20 @@ async def crowd(run, prompt, agents):
     answers = await asyncio.gather(*(run(prompt) for _ in range(agents)))
     cpu = time.process_time() - began
     await asyncio.sleep(0.1)
-    tasks, descriptors = (now - then for now, then in zip(holdings(), before, strict=True))
+    tasks, descriptors = (
+        now - then for now, then in zip(holdings(), before, strict=True)
+    )
     try:
         children = os.waitpid(-1, os.WNOHANG) is not None
     except ChildProcessError:
         children = False
-    return json.dumps({"cpu": cpu, "correct": answers.count(expected), "leaks": tasks + descriptors + children})
+    return json.dumps(
+        {
+            "cpu": cpu,
+            "correct": answers.count(expected),
+            "leaks": tasks + descriptors + children,
+        }
+    )
 
 
 if __name__ == "__main__":

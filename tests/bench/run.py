@@ -27,8 +27,20 @@ MS = 1000
 
 
 def contender(name, *args):
-    python = PEERS / "bin/python" if name in ("openai_agents", "pydantic_ai") else sys.executable
-    return cost([python, ROOT / "tests/bench/contenders.py", name, os.environ["MINI_HARNESS_BASE_URL"], *args])
+    python = (
+        PEERS / "bin/python"
+        if name in ("openai_agents", "pydantic_ai")
+        else sys.executable
+    )
+    return cost(
+        [
+            python,
+            ROOT / "tests/bench/contenders.py",
+            name,
+            os.environ["MINI_HARNESS_BASE_URL"],
+            *args,
+        ]
+    )
 
 
 def each(names, measure):
@@ -52,16 +64,29 @@ def start():
             return until(child, "Q") - began
 
     for flag in ("--version", "--help"):
-        figures = in_turn(15, ours=lambda flag=flag: cost([OURS, flag]).wall, asyncio=lambda: python("import asyncio"))
+        figures = in_turn(
+            15,
+            ours=lambda flag=flag: cost([OURS, flag]).wall,
+            asyncio=lambda: python("import asyncio"),
+        )
         report(flag, figures, "ms", MS)
     report(
         "launch to an echoed key",
-        in_turn(15, ours=launch, imports=lambda: python("import asyncio, prompt_toolkit")),
+        in_turn(
+            15, ours=launch, imports=lambda: python("import asyncio, prompt_toolkit")
+        ),
         "ms",
         MS,
     )
-    rivals = each("baseline openai_agents pydantic_ai", lambda name: contender(name, "line").wall)
-    report("-p, one line", in_turn(7, ours=lambda: headless("line").wall, **rivals), "ms", MS)
+    rivals = each(
+        "baseline openai_agents pydantic_ai", lambda name: contender(name, "line").wall
+    )
+    report(
+        "-p, one line",
+        in_turn(7, ours=lambda: headless("line").wall, **rivals),
+        "ms",
+        MS,
+    )
 
 
 def stream():
@@ -71,23 +96,43 @@ def stream():
             fields = Path(f"/proc/{child.pid}/stat").read_text().split()
             return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
-    rivals = each("baseline openai_agents pydantic_ai", lambda name: contender(name, "chunks 50000").cpu)
-    report("CPU, 50,000 chunks, headless", in_turn(3, ours=lambda: headless("chunks 50000").cpu, **rivals), "ms", MS)
+    rivals = each(
+        "baseline openai_agents pydantic_ai",
+        lambda name: contender(name, "chunks 50000").cpu,
+    )
+    report(
+        "CPU, 50,000 chunks, headless",
+        in_turn(3, ours=lambda: headless("chunks 50000").cpu, **rivals),
+        "ms",
+        MS,
+    )
     for kind, what in (("chunks", "Markdown"), ("code", "one code block")):
         short = in_turn(
-            3, ours=partial(drawn, f"{kind} 50000"), headless=lambda kind=kind: headless(f"{kind} 50000").cpu
+            3,
+            ours=partial(drawn, f"{kind} 50000"),
+            headless=lambda kind=kind: headless(f"{kind} 50000").cpu,
         )
         report(f"CPU, 50,000 chunks in a pty, {what}", short, "ms", MS)
-        report("  ten times as long", {"ours": drawn(f"{kind} 500000"), "short": short["ours"]}, "ms", MS)
+        report(
+            "  ten times as long",
+            {"ours": drawn(f"{kind} 500000"), "short": short["ours"]},
+            "ms",
+            MS,
+        )
 
 
 def steps():
     def gaps(name):
         headless("reads 105") if name == "ours" else contender(name, "reads 105")
-        with urlopen(os.environ["MINI_HARNESS_BASE_URL"].replace("/v1", "/gaps")) as response:
+        with urlopen(
+            os.environ["MINI_HARNESS_BASE_URL"].replace("/v1", "/gaps")
+        ) as response:
             return json.load(response)[-106:]
 
-    late = each("ours openai_agents pydantic_ai", lambda name: statistics.median(gaps(name)[96:105]))
+    late = each(
+        "ours openai_agents pydantic_ai",
+        lambda name: statistics.median(gaps(name)[96:105]),
+    )
     report(
         "reply to next request, step 100",
         in_turn(5, **late, step_5=lambda: statistics.median(gaps("ours")[3:8])),
@@ -97,7 +142,9 @@ def steps():
 
     def crowd(name):
         result = json.loads(contender(name, "reads 10", "200").output)
-        assert result["correct"] == 200 and (name != "ours" or result["leaks"] == 0), result
+        assert result["correct"] == 200 and (name != "ours" or result["leaks"] == 0), (
+            result
+        )
         return result["cpu"]
 
     report(
@@ -118,7 +165,9 @@ def interrupt():
             return until(child, "[Q]uit") - began
 
     def kill():
-        child = subprocess.Popen(["bash", "-c", "sleep 60; true"], start_new_session=True)
+        child = subprocess.Popen(
+            ["bash", "-c", "sleep 60; true"], start_new_session=True
+        )
         time.sleep(0.05)
         began = time.perf_counter()
         os.killpg(child.pid, signal.SIGKILL)
@@ -129,7 +178,12 @@ def interrupt():
         ("streaming", "hang", "streaming"),
         ("in a command", "bash echo $((6*7))x; sleep 60", "42x"),
     ):
-        report(f"Ctrl+C to the dialog, {what}", in_turn(7, ours=partial(dialog, prompt, sign), kill=kill), "ms", MS)
+        report(
+            f"Ctrl+C to the dialog, {what}",
+            in_turn(7, ours=partial(dialog, prompt, sign), kill=kill),
+            "ms",
+            MS,
+        )
 
 
 def size():
@@ -139,7 +193,11 @@ def size():
         ("500 MB of output", "bash yes | head -c 500000000", "bash true"),
         ("reading 1 GB", "read huge", "read 0.txt"),
     ):
-        peaks = in_turn(3, ours=lambda p=prompt: headless(p).megabytes, quiet=lambda q=quiet: headless(q).megabytes)
+        peaks = in_turn(
+            3,
+            ours=lambda p=prompt: headless(p).megabytes,
+            quiet=lambda q=quiet: headless(q).megabytes,
+        )
         report(f"peak memory, {what}", peaks, "MB")
     os.remove("huge")
     agent = Agent(ScriptedClient([]))
@@ -157,7 +215,9 @@ def call_times(calls, **options):
 
     async def run():
         times = []
-        async with Agent(ScriptedClient([*calls, "done"]), mode="auto", **options) as agent:
+        async with Agent(
+            ScriptedClient([*calls, "done"]), mode="auto", **options
+        ) as agent:
             async for event in agent.run("go"):
                 if event["type"] == "tool_call":
                     began = time.perf_counter()
@@ -181,20 +241,33 @@ def sandbox():
         report(
             f"one bash call, {backend}",
             in_turn(
-                5, ours=partial(typical, calls, sandbox=backend), off=partial(typical, calls, sandbox="off"), bash=bare
+                5,
+                ours=partial(typical, calls, sandbox=backend),
+                off=partial(typical, calls, sandbox="off"),
+                bash=bare,
             ),
             "ms",
             MS,
         )
         report(
-            "  the session's first", in_turn(5, ours=lambda b=backend: call_times(calls[:1], sandbox=b)[0][0]), "ms", MS
+            "  the session's first",
+            in_turn(5, ours=lambda b=backend: call_times(calls[:1], sandbox=b)[0][0]),
+            "ms",
+            MS,
         )
 
 
 def tree():
     big = Path("../big").resolve()
     body = "def function(argument):\n    return argument + 1\n" * 20
-    put(big, {f"p{n // 1000}/m{n // 25}/f{n}.py": f"# file {n}\n{body}" for n in range(50_000)} | {"0.txt": "line\n"})
+    put(
+        big,
+        {
+            f"p{n // 1000}/m{n // 25}/f{n}.py": f"# file {n}\n{body}"
+            for n in range(50_000)
+        }
+        | {"0.txt": "line\n"},
+    )
     put(big, {".gitignore": "*.log\nbuild/\n"})
     commit_all(big)
     time.sleep(2)
@@ -208,7 +281,11 @@ def tree():
     )
     report(
         "  the first, with its snapshot",
-        in_turn(5, ours=lambda: call_times(calls[:1], workspace=big)[0][0], git_status=status),
+        in_turn(
+            5,
+            ours=lambda: call_times(calls[:1], workspace=big)[0][0],
+            git_status=status,
+        ),
         "ms",
         MS,
     )
@@ -220,18 +297,35 @@ def tree():
         taker.close(settled=True)
         return time.perf_counter() - began
 
-    report("  that snapshot alone", in_turn(5, ours=snapshot, git_status=status), "ms", MS)
+    report(
+        "  that snapshot alone", in_turn(5, ours=snapshot, git_status=status), "ms", MS
+    )
     report("  stored by that", {"ours": call_times(calls[:1], workspace=big)[1]}, "MB")
-    report("  stored by a turn that reads", {"ours": call_times([read("0.txt")], workspace=big)[1]}, "MB")
-    edits = [read("0.txt"), *[edit("0.txt", "line", "lane"), edit("0.txt", "lane", "line")] * 5]
+    report(
+        "  stored by a turn that reads",
+        {"ours": call_times([read("0.txt")], workspace=big)[1]},
+        "MB",
+    )
+    edits = [
+        read("0.txt"),
+        *[edit("0.txt", "line", "lane"), edit("0.txt", "lane", "line")] * 5,
+    ]
     report(
         "  an edit",
-        in_turn(5, ours=partial(typical, edits, workspace=big), ten_files=partial(typical, edits)),
+        in_turn(
+            5,
+            ours=partial(typical, edits, workspace=big),
+            ten_files=partial(typical, edits),
+        ),
         "ms",
         MS,
     )
-    greps = [("grep", {"pattern": rf"file 4999\d|absent{number}"}) for number in range(3)]
-    rg = lambda: cost([shutil.which("rg"), "-n", greps[0][1]["pattern"], "."], cwd=big).wall  # noqa: E731
+    greps = [
+        ("grep", {"pattern": rf"file 4999\d|absent{number}"}) for number in range(3)
+    ]
+    rg = lambda: (
+        cost([shutil.which("rg"), "-n", greps[0][1]["pattern"], "."], cwd=big).wall
+    )  # noqa: E731
 
     def without():
         path, os.environ["PATH"] = os.environ["PATH"], "/nowhere"
@@ -240,7 +334,12 @@ def tree():
         finally:
             os.environ["PATH"] = path
 
-    report("  grep, with rg", in_turn(5, ours=partial(typical, greps, workspace=big), rg=rg), "ms", MS)
+    report(
+        "  grep, with rg",
+        in_turn(5, ours=partial(typical, greps, workspace=big), rg=rg),
+        "ms",
+        MS,
+    )
     report("  grep, without", in_turn(5, ours=without, rg=rg), "ms", MS)
 
 
@@ -267,22 +366,45 @@ def journal():
     head = b"".join(path.read_bytes().splitlines(keepends=True)[:20])
     put(path.parent, {f"copy{number}.jsonl": head for number in range(1000)})
     report(
-        "listing 1,000 sessions, start-up included", in_turn(5, ours=lambda: cost([OURS, "sessions"]).wall), "ms", MS
+        "listing 1,000 sessions, start-up included",
+        in_turn(5, ours=lambda: cost([OURS, "sessions"]).wall),
+        "ms",
+        MS,
     )
 
 
-GROUPS = {group.__name__: group for group in (start, stream, steps, interrupt, size, sandbox, tree, journal)}
+GROUPS = {
+    group.__name__: group
+    for group in (start, stream, steps, interrupt, size, sandbox, tree, journal)
+}
 
 if __name__ == "__main__":
     if not (PEERS / "bin/python").exists():
         subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
-        subprocess.run([PEERS / "bin/pip", "install", "-q", "openai-agents", "pydantic-ai-slim[openai]"], check=True)
+        subprocess.run(
+            [
+                PEERS / "bin/pip",
+                "install",
+                "-q",
+                "openai-agents",
+                "pydantic-ai-slim[openai]",
+            ],
+            check=True,
+        )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         tempfile.TemporaryDirectory(dir="/var/tmp") as scratch,
-        subprocess.Popen([sys.executable, "-m", "tests.bench.server"], cwd=ROOT, **pipes) as server,
+        subprocess.Popen(
+            [sys.executable, "-m", "tests.bench.server"], cwd=ROOT, **pipes
+        ) as server,
     ):
-        put(Path(scratch), {f"work/{number}.txt": "line\n" + "a small file\n" * 10 for number in range(10)})
+        put(
+            Path(scratch),
+            {
+                f"work/{number}.txt": "line\n" + "a small file\n" * 10
+                for number in range(10)
+            },
+        )
         os.chdir(f"{scratch}/work")
         os.environ.update(
             MINI_HARNESS_BASE_URL=server.stdout.readline().strip(),

@@ -16,10 +16,21 @@ CODE = 'def handle(request, retries=3):  # a comment\n    return {"status": requ
 
 
 def chunk(delta, finish=None, **more):
-    head = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "bench"}
+    head = {
+        "id": "c",
+        "object": "chat.completion.chunk",
+        "created": 1,
+        "model": "bench",
+    }
     return (
         b"data: %s\n\n"
-        % json.dumps(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **more}).encode()
+        % json.dumps(
+            head
+            | {
+                "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
+                **more,
+            }
+        ).encode()
     )
 
 
@@ -40,7 +51,10 @@ def long_reply(kind, count):
         if kind == "code"
         else itertools.cycle(f"{PROSE}```python\n{CODE}```\n\n")
     )
-    return reply(({"content": "".join(itertools.islice(source, 4))} for _ in range(count)), "stop")
+    return reply(
+        ({"content": "".join(itertools.islice(source, 4))} for _ in range(count)),
+        "stop",
+    )
 
 
 class Timed(_Handler):
@@ -54,7 +68,9 @@ class Timed(_Handler):
 
 
 def respond(request):
-    kind, _, argument = next(m["content"] for m in request["messages"] if m["role"] == "user").partition(" ")
+    kind, _, argument = next(
+        m["content"] for m in request["messages"] if m["role"] == "user"
+    ).partition(" ")
     step = sum(message["role"] == "tool" for message in request["messages"])
     if kind in ("chunks", "code"):
         return long_reply(kind, int(argument))
@@ -78,7 +94,17 @@ def respond(request):
 
 if __name__ == "__main__":
     server = Server()
-    server.RequestHandlerClass, server.respond, server.objection = Timed, respond, lambda *_: None
-    server.replied, server.pages = 0, {"/gaps": [], "/v1/models": {"data": [{"id": "bench", "context_window": 10**6}]}}
+    server.RequestHandlerClass, server.respond, server.objection = (
+        Timed,
+        respond,
+        lambda *_: None,
+    )
+    server.replied, server.pages = (
+        0,
+        {
+            "/gaps": [],
+            "/v1/models": {"data": [{"id": "bench", "context_window": 10**6}]},
+        },
+    )
     print(server.url, flush=True)
     sys.stdin.read()

@@ -3,9 +3,9 @@ import io
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.cli.highlight import Highlighter
-from harness.cli.markdown import MarkdownStream
-from harness.cli.screen import Screen
+from harness.cli.render.highlight import Highlighter
+from harness.cli.render.markdown import MarkdownStream
+from harness.cli.render.screen import Screen
 
 SOURCE = (
     "# Title\n\n\nSee **this**, `__init__.py` and [docs](http://a.test).\n1. "
@@ -25,7 +25,9 @@ def render(pieces):
 
 @given(st.integers(1, 40))
 def test_the_result_does_not_depend_on_the_chunks_and_code_is_exact(size):
-    lines = render(SOURCE[at : at + size] for at in range(0, len(SOURCE), size)).split("\n")[1:]
+    lines = render(SOURCE[at : at + size] for at in range(0, len(SOURCE), size)).split(
+        "\n"
+    )[1:]
     assert lines[:7] == [
         "Title",
         "",
@@ -62,9 +64,18 @@ def test_sums_indexing_and_code_keep_their_characters():
     plain = "So 2*3*4 and x**2 + y**2; call on[name](event).\n\n    # note *a* b\n"
     assert render([plain]) == "\n" + plain
     listed = "- a\n    - **b**\n1. ```sh\n   echo *a* # b\n   ```\n这是**重点**了"
-    assert render([listed]).split("\n")[1:-1] == ["• a", "    • b", "1. ", "echo *a* # b", "这是重点了"]
+    assert render([listed]).split("\n")[1:-1] == [
+        "• a",
+        "    • b",
+        "1. ",
+        "echo *a* # b",
+        "这是重点了",
+    ]
 
 
 def test_emphasis_links_and_bullets_beside_words_still_render():
     source = "the **API**s, **re**run, 见README[文档](http://a.test/a*b*c)\n    - **a**"
-    assert render([source]).split("\n")[1:-1] == ["the APIs, rerun, 见README文档 (http://a.test/a*b*c)", "    • a"]
+    assert render([source]).split("\n")[1:-1] == [
+        "the APIs, rerun, 见README文档 (http://a.test/a*b*c)",
+        "    • a",
+    ]

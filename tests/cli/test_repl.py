@@ -7,12 +7,13 @@ import time
 
 import pytest
 
-from harness.cli import manual, slash, welcome
+from harness.cli.commands import welcome
 from harness.cli.launch import Setup
-from harness.cli.terminal import BURST
-from harness.config import Connection, read
-from harness.providers import PROVIDERS, Provider
-from harness.settings import Settings
+from harness.cli.repl import manual, slash
+from harness.cli.terminal.base import BURST
+from harness.config.load import Connection, read
+from harness.config.providers import PROVIDERS, Provider
+from harness.config.settings import Settings
 from tests.support.helpers import COMMAND, eventually, put, running
 from tests.support.server import DONE, HANG, call, chunk, sse
 from tests.support.terminal import Terminal
@@ -34,9 +35,16 @@ def launch():
         assert b"Traceback" not in terminal.raw
 
 
-def test_continue_discard_and_quit_after_an_approval_and_in_later_turns(launch, endpoint, work, marker):
+def test_continue_discard_and_quit_after_an_approval_and_in_later_turns(
+    launch, endpoint, work, marker
+):
     slow = call("bash", command=f"echo live-$((1+1)) | tee made; sleep {marker}")
-    endpoint.replies = [slow, "carried on", call("write", path="b", content="x"), [chunk({"content": "half"}), HANG]]
+    endpoint.replies = [
+        slow,
+        "carried on",
+        call("write", path="b", content="x"),
+        [chunk({"content": "half"}), HANG],
+    ]
     repl = launch()
     repl.say("first")
     repl.answer(ALLOW, "y")
@@ -67,7 +75,10 @@ def test_continue_discard_and_quit_after_an_approval_and_in_later_turns(launch, 
 
 
 def test_typing_never_answers_a_question_and_is_not_lost(launch, endpoint, work):
-    endpoint.replies = [[HANG, *call("bash", command="echo '[/x]' app/[id]/page.tsx \x1b[2J > a")], "understood"]
+    endpoint.replies = [
+        [HANG, *call("bash", command="echo '[/x]' app/[id]/page.tsx \x1b[2J > a")],
+        "understood",
+    ]
     repl = launch()
     repl.say("go")
     repl.until(lambda: endpoint.requests)
@@ -89,11 +100,17 @@ def test_typing_never_answers_a_question_and_is_not_lost(launch, endpoint, work)
         repl.pump(0.02)
         repl.send(edited[1:])
         repl.pump(0.9)
-    assert not (work / "a").exists() and "echo '[/x]' app/[id]/page.tsx \\x1b[2J > a" in repl.lines
+    assert (
+        not (work / "a").exists()
+        and "echo '[/x]' app/[id]/page.tsx \\x1b[2J > a" in repl.lines
+    )
     repl.answer(ALLOW, "r")
     repl.send("too noisy\r")
     repl.see("understood")
-    assert "too noisy" in endpoint.said() and endpoint.requests[-1]["messages"][-1]["content"] == "y"
+    assert (
+        "too noisy" in endpoint.said()
+        and endpoint.requests[-1]["messages"][-1]["content"] == "y"
+    )
     repl.until(lambda: repl.draft == f"> {typed}ayyes")
 
 
@@ -107,10 +124,14 @@ def test_a_key_that_comes_with_ctrl_c_stays_in_the_draft(launch, endpoint):
     assert repl.draft == "» draft d" and "Discarded" not in repl.text
 
 
-def test_each_streamed_line_is_in_the_scrollback_once_despite_a_resize(launch, endpoint):
+def test_each_streamed_line_is_in_the_scrollback_once_despite_a_resize(
+    launch, endpoint
+):
     def pieces():
         for number in range(200):
-            yield from [HANG] * (number == 100) + [chunk({"content": "```python\n"})] * (number == 50)
+            yield from [HANG] * (number == 100) + [
+                chunk({"content": "```python\n"})
+            ] * (number == 50)
             yield from (chunk({"content": part}) for part in ("row_", f"{number:03}\n"))
             time.sleep(0.002)
         yield from (chunk({"content": "```\n\x1b[2J\x1b[?1049h"}), DONE)
@@ -121,11 +142,15 @@ def test_each_streamed_line_is_in_the_scrollback_once_despite_a_resize(launch, e
     repl.resize(60, 24)
     endpoint.release.set()
     repl.see("— 1 step")
-    assert [line for line in repl.lines if "row" in line] == [f"row_{number:03}" for number in range(200)]
+    assert [line for line in repl.lines if "row" in line] == [
+        f"row_{number:03}" for number in range(200)
+    ]
     assert not re.search(rb"\x1b\[(2J|3J|\?1049h)", repl.raw)
 
 
-@pytest.mark.skipif(not shutil.which("tmux"), reason="needs a terminal that folds lines")
+@pytest.mark.skipif(
+    not shutil.which("tmux"), reason="needs a terminal that folds lines"
+)
 def test_narrowing_a_terminal_that_folds_leaves_no_copy(endpoint, home):
     def tmux(*args):
         argv = ["tmux", "-u", "-f", "/dev/null", "-S", home / "tmux", *args]
@@ -134,29 +159,51 @@ def test_narrowing_a_terminal_that_folds_leaves_no_copy(endpoint, home):
     def shown():
         return tmux("capture-pane", "-p", "-J", "-S", "-")
 
-    endpoint.replies = [[chunk({"content": "finished\nLIVE " + "word " * 30}), HANG, chunk({"content": "end"}), DONE]]
+    endpoint.replies = [
+        [
+            chunk({"content": "finished\nLIVE " + "word " * 30}),
+            HANG,
+            chunk({"content": "end"}),
+            DONE,
+        ]
+    ]
     tmux("new-session", "-d", "-x", "100", "-y", "24", *COMMAND, "go")
     try:
         eventually(lambda: "LIVE" in shown())
         tmux("send-keys", "DRAFT" + " draft" * 12 + "!")
         eventually(lambda: "draft!" in shown())
         tmux("resize-window", "-x", "40")
-        eventually(lambda: "\n" + "word " * 7 + "word\n" in re.sub(r" +\n", "\n", shown()))
+        eventually(
+            lambda: "\n" + "word " * 7 + "word\n" in re.sub(r" +\n", "\n", shown())
+        )
         endpoint.release.set()
         eventually(lambda: "— 1 step" in shown())
-        assert [shown().count(word) for word in ("finished", "LIVE", "DRAFT")] == [1, 1, 1]
+        assert [shown().count(word) for word in ("finished", "LIVE", "DRAFT")] == [
+            1,
+            1,
+            1,
+        ]
     finally:
         tmux("kill-server")
 
 
 def test_editing(launch, endpoint, work):
-    put(work, {"notes/todo.txt": "the contents", ".env": "A=hidden", "editor": "#!/bin/sh\necho edited > $1"})
+    put(
+        work,
+        {
+            "notes/todo.txt": "the contents",
+            ".env": "A=hidden",
+            "editor": "#!/bin/sh\necho edited > $1",
+        },
+    )
     (work / "editor").chmod(0o755)
     endpoint.respond = lambda request: "ok"
     repl = launch(VISUAL=str(work / "editor"))
     repl.until(lambda: repl.draft == ">")
     repl.send("列出文件\x1b[D\x1b[D")
-    repl.until(lambda: repl.draft.replace(" ", "") == ">列出文件" and repl.screen.cursor.x == 6)
+    repl.until(
+        lambda: repl.draft.replace(" ", "") == ">列出文件" and repl.screen.cursor.x == 6
+    )
     repl.send("\x03\x1b[200~one\ntwo\nthree\x1b[201~!\r")
     repl.see("— 1 step")
     assert endpoint.requests[0]["messages"][-1]["content"] == "one\ntwo\nthree!"
@@ -166,7 +213,11 @@ def test_editing(launch, endpoint, work):
     repl.see("todo.txt")
     repl.send("\t\r")
     repl.see("— 1 step", 2)
-    assert "the contents" in endpoint.said() and "mine-4" in endpoint.said() and "hidden" not in endpoint.said()
+    assert (
+        "the contents" in endpoint.said()
+        and "mine-4" in endpoint.said()
+        and "hidden" not in endpoint.said()
+    )
     repl.send("\x12thre\r")
     repl.see("three!", 2)
     repl.send("\x03\x07")
@@ -175,7 +226,11 @@ def test_editing(launch, endpoint, work):
 
 def test_lines_keep_their_order_and_discard_loses_no_input(launch, endpoint, work):
     put(work, {"b.txt": "the contents"})
-    endpoint.replies = [[chunk({"content": "first\n"}), HANG], [chunk({"content": "second\n"}), HANG, DONE], "third"]
+    endpoint.replies = [
+        [chunk({"content": "first\n"}), HANG],
+        [chunk({"content": "second\n"}), HANG, DONE],
+        "third",
+    ]
     repl = launch(GITHUB_TOKEN="made-up-0123456789")
     repl.say("!echo token-${#GITHUB_TOKEN}")
     repl.see("shared with")
@@ -194,12 +249,18 @@ def test_lines_keep_their_order_and_discard_loses_no_input(launch, endpoint, wor
     repl.see("and that? waits")
     endpoint.release.set()
     repl.see("third")
-    assert re.match(r"(?s)and that\?.*late-2", endpoint.requests[-1]["messages"][-1]["content"])
+    assert re.match(
+        r"(?s)and that\?.*late-2", endpoint.requests[-1]["messages"][-1]["content"]
+    )
 
 
 def test_slash_commands(launch, endpoint, work):
     usage = {"prompt_tokens": 1200, "completion_tokens": 7}
-    endpoint.replies = [call("write", path="a", content="new\n"), sse("made", usage=usage), "fresh"]
+    endpoint.replies = [
+        call("write", path="a", content="new\n"),
+        sse("made", usage=usage),
+        "fresh",
+    ]
     repl = launch("--max-steps", "1", columns=100)
     repl.see("context")
     repl.send("\x1b[Z")
@@ -225,7 +286,10 @@ def test_slash_commands(launch, endpoint, work):
     for line, expected in shown.items():
         repl.say(line)
         repl.see(expected)
-    assert (endpoint.requests[-1]["model"], len(endpoint.requests[-1]["messages"])) == ("other", 2)
+    assert (endpoint.requests[-1]["model"], len(endpoint.requests[-1]["messages"])) == (
+        "other",
+        2,
+    )
     repl.say("/resume")
     repl.answer("Resume which?", "1")
     repl.see("> make it", 2)
@@ -240,7 +304,9 @@ def test_every_listed_command_exists():
 def test_a_command_beats_a_folder_of_its_name(monkeypatch):
     monkeypatch.setattr(slash.os.path, "isdir", {"/", "/check", "/srv"}.__contains__)
     assert all(map(slash.is_command, ["/check true", "/check", "/udno", "/"]))
-    assert not any(map(slash.is_command, ["/srv is full", "/usr/bin/env fails", "check"]))
+    assert not any(
+        map(slash.is_command, ["/srv is full", "/usr/bin/env fails", "check"])
+    )
 
 
 def test_a_plan_is_approved_with_a_key(launch, endpoint, work):
@@ -253,7 +319,12 @@ def test_a_plan_is_approved_with_a_key(launch, endpoint, work):
         "risks": [],
         "verify": "test -f a",
     }
-    endpoint.replies = [sse(calls=[("write_plan", plan)]), "planned", call("write", path="a", content="x"), "done"]
+    endpoint.replies = [
+        sse(calls=[("write_plan", plan)]),
+        "planned",
+        call("write", path="a", content="x"),
+        "done",
+    ]
     repl = launch()
     repl.say("/plan make a")
     repl.answer("Approve and run", "y")
@@ -262,10 +333,17 @@ def test_a_plan_is_approved_with_a_key(launch, endpoint, work):
 
 
 @pytest.mark.parametrize(
-    ("env", "banned"), [({"NO_COLOR": "1"}, rb"\x1b\[(\d+;)*[349]\d(;\d+)*m"), ({"TERM": "dumb"}, rb"\x1b")]
+    ("env", "banned"),
+    [
+        ({"NO_COLOR": "1"}, rb"\x1b\[(\d+;)*[349]\d(;\d+)*m"),
+        ({"TERM": "dumb"}, rb"\x1b"),
+    ],
 )
 def test_plain_terminals_at_forty_columns(env, banned, launch, endpoint):
-    endpoint.replies = [call("write", path="a", content="x\n"), "# Title\n\n- **bold** " + "word " * 20]
+    endpoint.replies = [
+        call("write", path="a", content="x\n"),
+        "# Title\n\n- **bold** " + "word " * 20,
+    ]
     repl = launch(columns=40, **env)
     repl.say("go")
     repl.see(ALLOW)
@@ -274,7 +352,9 @@ def test_plain_terminals_at_forty_columns(env, banned, launch, endpoint):
     repl.until(lambda: repl.draft == ">")
     repl.send("\x04")
     assert repl.finish() == 0 and not re.search(banned, repl.raw)
-    assert "• bold word word word word word word" in repl.lines and "Title" in repl.lines
+    assert (
+        "• bold word word word word word word" in repl.lines and "Title" in repl.lines
+    )
 
 
 def test_the_terminal_is_left_as_found_even_after_sigterm(launch, endpoint):
@@ -284,7 +364,11 @@ def test_the_terminal_is_left_as_found_even_after_sigterm(launch, endpoint):
     repl.child.kill(signal.SIGTERM)
     repl.see("To resume")
     flags = termios.tcgetattr(repl.child.child_fd)[3]
-    assert flags & termios.ECHO and flags & termios.ICANON and not repl.screen.cursor.hidden
+    assert (
+        flags & termios.ECHO
+        and flags & termios.ICANON
+        and not repl.screen.cursor.hidden
+    )
     assert repl.raw.rfind(b"\x1b[?2004l") > repl.raw.rfind(b"\x1b[?2004h")
 
 
@@ -306,7 +390,9 @@ def test_the_first_run_offers_a_local_server(server, state, work, monkeypatch):
     assert read(state) == {"provider": "ollama", "model": "small"}
 
 
-def test_early_enter_sends_and_an_interrupt_returns_waiting_commands_to_the_draft(launch, endpoint, work):
+def test_early_enter_sends_and_an_interrupt_returns_waiting_commands_to_the_draft(
+    launch, endpoint, work
+):
     endpoint.replies = [[chunk({"content": "half"}), HANG]]
     repl = launch()
     repl.send("go\r")
@@ -320,8 +406,12 @@ def test_early_enter_sends_and_an_interrupt_returns_waiting_commands_to_the_draf
     assert not (work / "mine").exists()
 
 
-def test_a_key_for_another_provider_does_not_replace_the_saved_one(state, work, monkeypatch):
+def test_a_key_for_another_provider_does_not_replace_the_saved_one(
+    state, work, monkeypatch
+):
     put(state, {"config.toml": 'api_key = "deepseek-key"'})
     monkeypatch.setattr(welcome, "getpass", lambda prompt: "groq-key")
-    to = welcome.welcome(Setup(state, work, Connection(base_url=PROVIDERS["groq"].base_url), Settings()))
+    to = welcome.welcome(
+        Setup(state, work, Connection(base_url=PROVIDERS["groq"].base_url), Settings())
+    )
     assert to.api_key == "groq-key" and read(state) == {"api_key": "deepseek-key"}

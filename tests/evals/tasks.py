@@ -20,7 +20,10 @@ class Task:
         code = f"import json, os\nanswer = {answer!r}\ntext = lambda path: open(path).read()\n{self.accept}"
         try:
             return not subprocess.run(
-                [sys.executable, "-Bc", code], cwd=workspace, capture_output=True, timeout=20
+                [sys.executable, "-Bc", code],
+                cwd=workspace,
+                capture_output=True,
+                timeout=20,
             ).returncode
         except subprocess.TimeoutExpired:
             return False
@@ -69,14 +72,24 @@ TASKS = [
         "In config.json, change retries from 3 to 5.",
         {"config.json": '{\n  "name": "sync",\n  "retries": 3,\n  "delay": 30\n}\n'},
         "assert json.loads(text('config.json')) == {'name': 'sync', 'retries': 5, 'delay': 30}",
-        [read("config.json"), edit("config.json", '"retries": 3', '"retries": 5'), "Done."],
+        [
+            read("config.json"),
+            edit("config.json", '"retries": 3', '"retries": 5'),
+            "Done.",
+        ],
     ),
     Task(
         "add-a-function",
         "Add a function triple(x) to maths.py that returns three times x. Keep what is there.",
         {"maths.py": "def double(x):\n    return x * 2\n"},
         "from maths import *\nassert (double(4), triple(4)) == (8, 12)",
-        [read("maths.py"), edit("maths.py", "x * 2\n", "x * 2\n\n\ndef triple(x):\n    return x * 3\n"), "Done."],
+        [
+            read("maths.py"),
+            edit(
+                "maths.py", "x * 2\n", "x * 2\n\n\ndef triple(x):\n    return x * 3\n"
+            ),
+            "Done.",
+        ],
     ),
     Task(
         "fix-a-failing-test",
@@ -108,11 +121,17 @@ TASKS = [
             "listing.py": "from pages import page_count\n\n\n"
             "def footer(items):\n    return f'{page_count(items, 10)} pages'\n",
             "test_listing.py": unit_test(
-                "from listing import footer", "footer(20), '2 pages'", "footer(21), '3 pages'"
+                "from listing import footer",
+                "footer(20), '2 pages'",
+                "footer(21), '3 pages'",
             ),
         },
         "from listing import footer\nassert [footer(n) for n in (20, 21, 39)] == ['2 pages', '3 pages', '4 pages']",
-        [read("pages.py"), edit("pages.py", "items // size", "-(-items // size)"), "Done."],
+        [
+            read("pages.py"),
+            edit("pages.py", "items // size", "-(-items // size)"),
+            "Done.",
+        ],
         TESTS,
     ),
     Task(

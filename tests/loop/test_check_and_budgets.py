@@ -34,42 +34,68 @@ async def test_the_wall_holds_for_a_check(make, work):
 async def test_scope_refuses_writes_and_fails_on_other_changes(make, work):
     script = [write("src/a"), write("b"), bash("touch c"), "done", bash("rm c"), "done"]
     events = await events_of(make(script, scope=["src/**"], check="touch report"))
-    assert [result["error"] for result in of_type(events, "tool_result")] == [None, "denied", None, None]
+    assert [result["error"] for result in of_type(events, "tool_result")] == [
+        None,
+        "denied",
+        None,
+        None,
+    ]
     failed, passed = of_type(events, "check")
     assert "outside the scope (src/**): c" in failed["output"] and passed["passed"]
 
 
-@pytest.mark.parametrize("budget", [{"max_steps": 2}, {"max_tokens": 2100}, {"max_cost": 0.002}])
-async def test_a_budget_stops_the_turn_says_why_and_can_be_continued(budget, make, server):
+@pytest.mark.parametrize(
+    "budget", [{"max_steps": 2}, {"max_tokens": 2100}, {"max_cost": 0.002}]
+)
+async def test_a_budget_stops_the_turn_says_why_and_can_be_continued(
+    budget, make, server
+):
     usage = {"prompt_tokens": 1000, "completion_tokens": 100}
     server.replies = [*(sse(calls=[read(name)], usage=usage) for name in "ab"), "done"]
     agent = make(OpenAIClient(None, "m", server.url, price=[1, 1, 1]), **budget)
     *_, error, summary = await events_of(agent)
-    assert next(iter(budget)) in error["message"] and (summary["status"], summary["steps"]) == ("budget", 2)
+    assert next(iter(budget)) in error["message"] and (
+        summary["status"],
+        summary["steps"],
+    ) == ("budget", 2)
     assert (await events_of(agent, None))[-1]["status"] == "done"
 
 
 async def test_a_cost_budget_with_no_price_stops_rather_than_guesses(make):
-    assert "cost is unknown" in (await events_of(make([read("a"), "done"], max_cost=1)))[-2]["message"]
+    assert (
+        "cost is unknown"
+        in (await events_of(make([read("a"), "done"], max_cost=1)))[-2]["message"]
+    )
 
 
 async def test_time_cuts_a_command_and_a_stream(make, client, server, marker):
-    assert (await events_of(make([bash(f"sleep {marker}")], max_seconds=0.5)))[-1]["status"] == "budget"
+    assert (await events_of(make([bash(f"sleep {marker}")], max_seconds=0.5)))[-1][
+        "status"
+    ] == "budget"
     assert not running(marker)
     server.replies = [[HANG]]
-    assert "max_seconds" in (await events_of(make(client, max_seconds=0.3)))[-2]["message"]
+    assert (
+        "max_seconds" in (await events_of(make(client, max_seconds=0.3)))[-2]["message"]
+    )
 
 
 async def test_repeating_a_call_earns_a_warning_then_ends_the_turn(make):
     events = await events_of(make([read("a")] * 9))
-    assert ["same call" in result["output"] for result in of_type(events, "tool_result")] == [False] * 2 + [True] * 3
+    assert [
+        "same call" in result["output"] for result in of_type(events, "tool_result")
+    ] == [False] * 2 + [True] * 3
     assert events[-1]["status"] == "budget"
 
 
 async def test_a_resumed_turn_keeps_its_check_and_scope_and_counts_its_usage(make):
-    async with make([read("."), "hi"], max_steps=1, check="false", scope=["src"]) as first:
+    async with make(
+        [read("."), "hi"], max_steps=1, check="false", scope=["src"]
+    ) as first:
         await events_of(first)
     second = make([write("outside"), *["done"] * 4], resume=first.session)
     await second.aclose()
     summary = (await events_of(second, None))[-1]
-    assert (summary["status"], summary["files_changed"]) == ("check_failed", []) and summary["usage"]["input"] > 0
+    assert (summary["status"], summary["files_changed"]) == (
+        "check_failed",
+        [],
+    ) and summary["usage"]["input"] > 0

@@ -15,8 +15,16 @@ def long_task(server, steps, first=()):
         if "tools" not in request:
             return "Parts one to three are done."
         step = next(counter)
-        calls = [first[step] if step < len(first) else read("big", offset=step % 50 + 1, limit=20)]
-        return "finished" if step >= steps else [b"".join(sse(f"Step {step}.", calls, reasoning=f"thought {step}"))]
+        calls = [
+            first[step]
+            if step < len(first)
+            else read("big", offset=step % 50 + 1, limit=20)
+        ]
+        return (
+            "finished"
+            if step >= steps
+            else [b"".join(sse(f"Step {step}.", calls, reasoning=f"thought {step}"))]
+        )
 
     server.respond = respond
 
@@ -24,7 +32,9 @@ def long_task(server, steps, first=()):
 async def test_a_thousand_steps_fit_a_small_window(make, client, server, work, state):
     put(work, {"big": "a line of a long file that takes up room\n" * 500})
     server.window, server.thinking = 16_000, True
-    server.pages = {"/v1/models": {"data": [{"id": "test-model", "context_window": 16_000}]}}
+    server.pages = {
+        "/v1/models": {"data": [{"id": "test-model", "context_window": 16_000}]}
+    }
     long_task(server, 1000, [write("made.txt"), bash("echo it broke; false")])
     agent, compactions = make(client, max_steps=2000), 0
     async for event in agent.run(TASK):
@@ -32,8 +42,18 @@ async def test_a_thousand_steps_fit_a_small_window(make, client, server, work, s
         if event["type"] == "tool_result" and event["step"] == 5:
             agent.steer("Also keep tabs.")
     assert (event["status"], event["steps"]) == ("done", 1001)
-    assert max(len(entry[1]) for entry in server.log) // 4 <= 16_000 and 0 < compactions < 100
-    for kept in (TASK, "Also keep tabs.", "made.txt", "it broke", "Parts one to three", "Step 999."):
+    assert (
+        max(len(entry[1]) for entry in server.log) // 4 <= 16_000
+        and 0 < compactions < 100
+    )
+    for kept in (
+        TASK,
+        "Also keep tabs.",
+        "made.txt",
+        "it broke",
+        "Parts one to three",
+        "Step 999.",
+    ):
         assert kept in server.said()
     assert server.requests[-1]["messages"][-2]["reasoning_content"] == "thought 999"
     records = journal.read(next(state.glob("sessions/*/*.jsonl")))
@@ -42,12 +62,17 @@ async def test_a_thousand_steps_fit_a_small_window(make, client, server, work, s
     assert (await agent.undo()).restored == ["made.txt"] and len(agent.messages) == 1
 
 
-async def test_an_overflow_compacts_and_bulk_goes_before_any_summary(make, client, server, work):
+async def test_an_overflow_compacts_and_bulk_goes_before_any_summary(
+    make, client, server, work
+):
     put(work, {"big": ("x" * 200 + "\n") * 500})
     server.window = 8000
     long_task(server, 9)
     events = await events_of(make(client), TASK)
-    assert events[-1]["status"] == "done" and "shortened old tool output" in of_type(events, "notice")[0]["message"]
+    assert (
+        events[-1]["status"] == "done"
+        and "shortened old tool output" in of_type(events, "notice")[0]["message"]
+    )
     assert all("tools" in request for request in server.requests)
 
 
@@ -73,16 +98,30 @@ async def test_a_fixed_prompt_that_cannot_fit_is_one_clear_error(make, client, s
 
 async def test_tool_output_fits_a_small_window(use, work):
     put(work, {"big": "some words\n" * 9000})
-    results = await use(read("big"), bash("cat big"), ("grep", {"pattern": "words"}), context_window=4000)
+    results = await use(
+        read("big"),
+        bash("cat big"),
+        ("grep", {"pattern": "words"}),
+        context_window=4000,
+    )
     assert all(len(result["output"]) < 1700 for result in results)
 
 
-async def test_one_step_with_endless_reasoning_does_not_end_the_turn(make, client, server):
-    server.window, server.replies = 16_000, [sse(calls=[read(".")], reasoning="hm " * 25_000), "done"]
-    assert (await events_of(make(client, context_window=16_000)))[-1]["status"] == "done"
+async def test_one_step_with_endless_reasoning_does_not_end_the_turn(
+    make, client, server
+):
+    server.window, server.replies = (
+        16_000,
+        [sse(calls=[read(".")], reasoning="hm " * 25_000), "done"],
+    )
+    assert (await events_of(make(client, context_window=16_000)))[-1][
+        "status"
+    ] == "done"
 
 
-async def test_a_long_task_is_not_compacted_at_every_step_nor_dropped_later(make, client, server, work):
+async def test_a_long_task_is_not_compacted_at_every_step_nor_dropped_later(
+    make, client, server, work
+):
     put(work, {"big": ("x" * 300 + "\n") * 500})
     agent = make(client, context_window=16_000, max_steps=100)
     long_task(server, 40)

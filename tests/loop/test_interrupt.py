@@ -16,7 +16,9 @@ STEPS = [
 
 
 @pytest.mark.parametrize("how", ["interrupt", "cancel", "break"])
-async def test_stopping_at_every_event_leaves_a_valid_history_and_a_usable_agent(how, make, client, server, work):
+async def test_stopping_at_every_event_leaves_a_valid_history_and_a_usable_agent(
+    how, make, client, server, work
+):
     def respond(request):
         done = sum("tool_calls" in message for message in request["messages"])
         return [b"".join(STEPS[done] if done < len(STEPS) else sse("Done."))]
@@ -38,24 +40,30 @@ async def test_stopping_at_every_event_leaves_a_valid_history_and_a_usable_agent
 
         await asyncio.wait([asyncio.create_task(consume())])
         assert history_problem(agent.messages) is None
-        while asyncio.all_tasks() != tasks:  # a break reaches the generator only on the loop's next rounds
+        while (
+            asyncio.all_tasks() != tasks
+        ):  # a break reaches the generator only on the loop's next rounds
             await asyncio.sleep(0.001)
         if how == "interrupt":
-            assert seen[-1]["type"] == "summary" and len(of_type(seen, "tool_call")) == len(
-                of_type(seen, "tool_result")
-            )
+            assert seen[-1]["type"] == "summary" and len(
+                of_type(seen, "tool_call")
+            ) == len(of_type(seen, "tool_result"))
         stopped_at = seen[position]
         if stopped_at["type"] == "tool_call" and stopped_at["tool"] != "read":
             assert not (root / stopped_at["params"].get("path", "log")).exists()
         if stopped_at["type"] == "summary":
             break
-        assert (await events_of(agent, None if position % 2 else "again"))[-1]["status"] == "done"
+        assert (await events_of(agent, None if position % 2 else "again"))[-1][
+            "status"
+        ] == "done"
         assert not (root / "log").exists() or (root / "log").read_text() == "ran\n"
         await agent.aclose()
     assert position > 12
 
 
-async def test_an_interrupt_kills_the_whole_tree_keeps_the_output_and_starts_nothing_more(make, work, marker):
+async def test_an_interrupt_kills_the_whole_tree_keeps_the_output_and_starts_nothing_more(
+    make, work, marker
+):
     stubborn = f"setsid bash -c 'trap \"\" INT TERM; (sleep {marker} &); echo so far; sleep {marker}' & wait"
     agent, events = make([[bash(stubborn), write("never")], "ok"]), []
     async for event in agent.run("go"):
@@ -65,17 +73,26 @@ async def test_an_interrupt_kills_the_whole_tree_keeps_the_output_and_starts_not
     assert not running(marker) and not (work / "never").exists()
     cut, queued = of_type(events, "tool_result")
     assert cut["output"].startswith("so far") and queued["output"].startswith("Not run")
-    assert {cut["error"], queued["error"], events[-1]["status"], events[-2]["type"]} == {"interrupted"}
+    assert {
+        cut["error"],
+        queued["error"],
+        events[-1]["status"],
+        events[-2]["type"],
+    } == {"interrupted"}
 
 
-async def test_a_half_streamed_reply_is_dropped_from_a_signal_handler(make, client, server):
+async def test_a_half_streamed_reply_is_dropped_from_a_signal_handler(
+    make, client, server
+):
     server.replies = [[chunk({"content": "half"}), HANG], "whole"]
     agent = make(client)
     previous = signal.signal(signal.SIGUSR1, lambda *_: agent.interrupt())
     try:
         async for event in agent.run("go"):
             if event["type"] == "text_delta":
-                asyncio.get_running_loop().call_later(0.02, os.kill, os.getpid(), signal.SIGUSR1)
+                asyncio.get_running_loop().call_later(
+                    0.02, os.kill, os.getpid(), signal.SIGUSR1
+                )
     finally:
         signal.signal(signal.SIGUSR1, previous)
     await events_of(agent, None)
@@ -88,7 +105,9 @@ async def test_an_interrupt_ends_an_approval(make, work):
         await asyncio.Event().wait()
 
     agent = make([write("a")], mode="yn", approve=approve)
-    assert (await events_of(agent))[-1]["status"] == "interrupted" and not (work / "a").exists()
+    assert (await events_of(agent))[-1]["status"] == "interrupted" and not (
+        work / "a"
+    ).exists()
 
 
 async def test_a_finished_read_keeps_its_result_beside_a_cut_one(make):
@@ -100,8 +119,12 @@ async def test_a_finished_read_keeps_its_result_beside_a_cut_one(make):
             await asyncio.Event().wait()
         return "finished"
 
-    agent = make([[("wait", {"forever": True}), ("wait", {"forever": False})]], tools=[wait])
-    assert [result["error"] for result in of_type(await events_of(agent), "tool_result")] == ["interrupted", None]
+    agent = make(
+        [[("wait", {"forever": True}), ("wait", {"forever": False})]], tools=[wait]
+    )
+    assert [
+        result["error"] for result in of_type(await events_of(agent), "tool_result")
+    ] == ["interrupted", None]
     assert agent.messages[-1]["content"] == "finished"
 
 
@@ -110,5 +133,7 @@ async def test_a_new_turn_right_after_a_break_on_a_kept_iterator(make, work):
     kept = agent.run("go")
     async for _ in kept:
         break
-    assert (await events_of(agent, "again"))[-1]["status"] == "done" and not (work / "a").exists()
+    assert (await events_of(agent, "again"))[-1]["status"] == "done" and not (
+        work / "a"
+    ).exists()
     await kept.aclose()

@@ -8,22 +8,57 @@ import pytest
 
 import harness
 from harness import Agent, Answer, ConfigError, ScriptedClient, SessionError, tool
-from tests.support.helpers import bash, commit_all, events_of, of_type, put, read, text_of, write
+from tests.support.helpers import (
+    bash,
+    commit_all,
+    events_of,
+    of_type,
+    put,
+    read,
+    text_of,
+    write,
+)
 from tests.support.server import call, sse
 
 
 async def test_a_turn_emits_the_contracts_events(make, client, server, work, capfd):
-    server.replies = [sse("Looking.", [bash("echo hi > a; cat a")], reasoning="hm"), "Done."]
+    server.replies = [
+        sse("Looking.", [bash("echo hi > a; cat a")], reasoning="hm"),
+        "Done.",
+    ]
     environment = dict(os.environ)
     events = await events_of(make(client))
-    order = list(dict.fromkeys(event["type"] for event in json.loads(json.dumps(events))))
-    assert order == ["reasoning_delta", "text_delta", "tool_call", "tool_output", "tool_result", "step_end", "summary"]
-    assert (text_of(events), text_of(events, "tool_output")) == ("Looking.Done.", "hi\n")
+    order = list(
+        dict.fromkeys(event["type"] for event in json.loads(json.dumps(events)))
+    )
+    assert order == [
+        "reasoning_delta",
+        "text_delta",
+        "tool_call",
+        "tool_output",
+        "tool_result",
+        "step_end",
+        "summary",
+    ]
+    assert (text_of(events), text_of(events, "tool_output")) == (
+        "Looking.Done.",
+        "hi\n",
+    )
     summary = events[-1]
-    assert (summary["steps"], summary["status"], summary["files_changed"]) == (2, "done", ["a"])
-    assert summary["diffstat"] == [{"path": "a", "change": "created", "added": 1, "removed": 0}]
+    assert (summary["steps"], summary["status"], summary["files_changed"]) == (
+        2,
+        "done",
+        ["a"],
+    )
+    assert summary["diffstat"] == [
+        {"path": "a", "change": "created", "added": 1, "removed": 0}
+    ]
     assert summary["commands"] == ["echo hi > a; cat a"]
-    assert capfd.readouterr() == ("", "") and dict(os.environ) == environment and os.getcwd() == str(work)
+    assert (
+        capfd.readouterr() == ("", "")
+        and dict(os.environ) == environment
+        and os.getcwd() == str(work)
+    )
 
 
 def test_every_public_name_loads():
@@ -45,10 +80,17 @@ async def test_neighbouring_reads_run_together_and_the_rest_alone(make):
         log.append(name)
         return name
 
-    calls = [(kind, {"name": name}) for kind, name in zip(["look", "look", "change", "change"], "abcd", strict=True)]
+    calls = [
+        (kind, {"name": name})
+        for kind, name in zip(["look", "look", "change", "change"], "abcd", strict=True)
+    ]
     agent = make([calls, "done"], tools=[look, change])
-    assert [event["output"] for event in of_type(await events_of(agent), "tool_result")] == list("abcd")
-    assert [message["content"] for message in agent.messages[3:7]] == list("abcd") and log == list("bacd")
+    assert [
+        event["output"] for event in of_type(await events_of(agent), "tool_result")
+    ] == list("abcd")
+    assert [message["content"] for message in agent.messages[3:7]] == list(
+        "abcd"
+    ) and log == list("bacd")
 
 
 async def test_bad_calls_tell_the_model_how_to_mend_them(make, client, server):
@@ -56,19 +98,36 @@ async def test_bad_calls_tell_the_model_how_to_mend_them(make, client, server):
     def boom() -> None:
         raise RuntimeError("no luck")
 
-    server.replies = [sse(calls=[("reed", {}), ("read", {"file": "a"}), ("read", '{"path": "a'), ("boom", {})]), "ok"]
+    server.replies = [
+        sse(
+            calls=[
+                ("reed", {}),
+                ("read", {"file": "a"}),
+                ("read", '{"path": "a'),
+                ("boom", {}),
+            ]
+        ),
+        "ok",
+    ]
     events = await events_of(make(client, tools=[boom]))
     results = of_type(events, "tool_result")
     assert [result["error"] for result in results] == ["invalid_args"] * 3 + ["failed"]
     for result, hint in zip(
-        results, ["Did you mean read?", "read(path, offset?, limit?)", "JSON", "no luck"], strict=True
+        results,
+        ["Did you mean read?", "read(path, offset?, limit?)", "JSON", "no luck"],
+        strict=True,
     ):
         assert hint in result["output"]
     assert len(of_type(events, "tool_call")) == 4 and events[-1]["status"] == "done"
 
 
-async def test_a_reply_cut_by_the_limit_is_reported_and_its_cut_call_never_runs(make, client, server, work):
-    server.replies = [sse(calls=[("write", '{"path": "a", "content": "ha')], finish="length"), "ok"]
+async def test_a_reply_cut_by_the_limit_is_reported_and_its_cut_call_never_runs(
+    make, client, server, work
+):
+    server.replies = [
+        sse(calls=[("write", '{"path": "a", "content": "ha')], finish="length"),
+        "ok",
+    ]
     events = await events_of(make(client))
     assert "token limit" in of_type(events, "notice")[0]["message"]
     assert "Send less at once" in server.said() and not (work / "a").exists()
@@ -82,12 +141,18 @@ async def test_a_reply_cut_by_the_limit_is_reported_and_its_cut_call_never_runs(
         '<tool_call>{"name": "bash", "arguments": {"command": "touch a"}}</tool_call>',
     ],
 )
-async def test_an_empty_reply_or_a_call_in_text_is_not_success(reply, make, client, server, work):
+async def test_an_empty_reply_or_a_call_in_text_is_not_success(
+    reply, make, client, server, work
+):
     server.replies = [reply, "An answer about `<tool_call>`."]
     agent = make(client)
-    assert (await events_of(agent))[-1]["status"] == "done" and len(server.requests) == 2
+    assert (await events_of(agent))[-1]["status"] == "done" and len(
+        server.requests
+    ) == 2
     server.respond = lambda request: reply
-    assert (await events_of(agent))[-1]["status"] == "error" and not (work / "a").exists()
+    assert (await events_of(agent))[-1]["status"] == "error" and not (
+        work / "a"
+    ).exists()
 
 
 def test_a_users_tool_has_a_typed_schema_and_stays_callable():
@@ -103,7 +168,10 @@ def test_a_users_tool_has_a_typed_schema_and_stays_callable():
         "parameters": {
             "type": "object",
             "required": ["width"],
-            "properties": {"width": {"description": "In metres", "type": "number"}, "json": {"type": "boolean"}},
+            "properties": {
+                "width": {"description": "In metres", "type": "number"},
+                "json": {"type": "boolean"},
+            },
         },
     }
     with pytest.raises(ConfigError, match="with a type"):
@@ -111,7 +179,14 @@ def test_a_users_tool_has_a_typed_schema_and_stays_callable():
 
 
 @pytest.mark.parametrize(
-    "options", [{"mode": "yolo"}, {"max_step": 3}, {"max_steps": 0}, {"workspace": "nowhere"}, {"tools": [print]}]
+    "options",
+    [
+        {"mode": "yolo"},
+        {"max_step": 3},
+        {"max_steps": 0},
+        {"workspace": "nowhere"},
+        {"tools": [print]},
+    ],
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(ConfigError, match=next(iter(options))):
@@ -121,7 +196,10 @@ def test_a_bad_option_is_named(options):
 async def test_yn_is_the_default_and_with_nobody_to_ask_it_denies(work):
     async with Agent(ScriptedClient([write("new/a"), "ok"])) as agent:
         events = await events_of(agent)
-    assert of_type(events, "tool_result")[0]["error"] == "denied" and events[-1]["status"] == "needs_approval"
+    assert (
+        of_type(events, "tool_result")[0]["error"] == "denied"
+        and events[-1]["status"] == "needs_approval"
+    )
     assert os.listdir(work) == []
 
 
@@ -132,7 +210,9 @@ async def test_approvals(make, work):
         asked.append(request)
         return answers.pop(0)
 
-    events = await events_of(make([*(write(name) for name in "abcd"), "ok"], mode="yn", approve=approve))
+    events = await events_of(
+        make([*(write(name) for name in "abcd"), "ok"], mode="yn", approve=approve)
+    )
     assert sorted(os.listdir(work)) == ["c", "d"] and events[-1]["status"] == "done"
     assert len(asked) == 3 and "+x" in asked[0].preview
     assert "use tabs" in of_type(events, "tool_result")[1]["output"]
@@ -150,13 +230,19 @@ async def test_a_file_that_changes_during_its_approval_is_not_overwritten(use, w
 def test_guides_are_included_from_the_root_down(make, work, home):
     put(
         work,
-        {"AGENTS.md": b"\xef\xbb\xbfroot\r\nrule", "CLAUDE.md": "unused", "a/claude.md": "middle".encode("utf-16")},
+        {
+            "AGENTS.md": b"\xef\xbb\xbfroot\r\nrule",
+            "CLAUDE.md": "unused",
+            "a/claude.md": "middle".encode("utf-16"),
+        },
     )
     put(home, {"private": "hidden"})
     (work / "a/b").mkdir()
     (work / "a/b/AGENTS.md").symlink_to(home / "private")
     commit_all(work)
-    prompt = make([], workspace=work / "a/b", system_prompt="Be brief.").messages[0]["content"]
+    prompt = make([], workspace=work / "a/b", system_prompt="Be brief.").messages[0][
+        "content"
+    ]
     assert (
         prompt.index(str(work / "a/b"))
         < prompt.index(":\nroot\nrule")
@@ -172,13 +258,19 @@ async def test_the_fixed_prompt_is_small(make, client, server):
     assert len(server.log[0][1]) < 5000 and len(server.requests[0]["tools"]) == 7
 
 
-async def test_steering_reaches_the_next_step_also_after_the_last_reply(make, client, server):
+async def test_steering_reaches_the_next_step_also_after_the_last_reply(
+    make, client, server
+):
     server.replies = [call("glob", pattern="*"), "one", "two"]
     agent, notes = make(client), ["first", "second"]
     async for event in agent.run("go"):
         if event["type"] in ("tool_result", "step_end") and notes:
             agent.steer(notes.pop(0))
-    assert [request["messages"][-1]["content"] for request in server.requests] == ["go", "first", "second"]
+    assert [request["messages"][-1]["content"] for request in server.requests] == [
+        "go",
+        "first",
+        "second",
+    ]
 
 
 async def test_a_second_task_cannot_take_over_a_running_turn(make):
@@ -192,7 +284,9 @@ async def test_a_second_task_cannot_take_over_a_running_turn(make):
 
 async def test_many_agents_leave_nothing_open(make, client, server, work):
     put(work, {"a": "1"})
-    server.respond = lambda request: "ok" if len(request["messages"]) > 2 else sse(calls=[read("a"), bash("true")])
+    server.respond = lambda request: (
+        "ok" if len(request["messages"]) > 2 else sse(calls=[read("a"), bash("true")])
+    )
 
     async def one():
         async with make(client) as agent:
@@ -204,7 +298,9 @@ async def test_many_agents_leave_nothing_open(make, client, server, work):
     assert await asyncio.gather(*(one() for _ in range(10))) == ["done"] * 10
     while any("process_request" in thread.name for thread in threading.enumerate()):
         await asyncio.sleep(0.01)
-    assert len(asyncio.all_tasks()) == tasks and len(os.listdir("/dev/fd")) <= descriptors
+    assert (
+        len(asyncio.all_tasks()) == tasks and len(os.listdir("/dev/fd")) <= descriptors
+    )
 
 
 async def test_a_tool_that_exits_fails_alone(use):

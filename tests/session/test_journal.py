@@ -24,7 +24,10 @@ def recorded(make, state):
 async def test_the_journal_records_the_whole_turn_privately(recorded, state):
     _, path = await recorded()
     kinds = " ".join(record["type"] for record in journal.read(path))
-    assert kinds == "session system turn run reply policy decision start changes result reply start changes check end"
+    assert (
+        kinds
+        == "session system turn run reply policy decision start changes result reply start changes check end"
+    )
     assert (state.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o700, 0o600)
 
 
@@ -49,7 +52,9 @@ async def test_a_journal_cut_at_any_byte_of_a_last_record_resumes(recorded, make
         (b'"version":1', b'"version":2', "version 2"),
     ],
 )
-async def test_damage_and_newer_versions_are_named_and_left_alone(old, new, named, recorded, make):
+async def test_damage_and_newer_versions_are_named_and_left_alone(
+    old, new, named, recorded, make
+):
     agent, path = await recorded()
     path.write_bytes(data := path.read_bytes().replace(old, new, 1))
     with pytest.raises(SessionError, match=named):
@@ -78,5 +83,11 @@ async def main():
 asyncio.run(main())
 """
     done = subprocess.run([sys.executable, "-Bc", code], capture_output=True, text=True)
-    assert "cannot be written" in done.stdout and done.stdout.endswith("error\n") and not done.stderr
-    assert os.listdir(work) == ["one"] and next(state.glob("sessions/*/*")).read_bytes().endswith(b"}\n")
+    assert (
+        "cannot be written" in done.stdout
+        and done.stdout.endswith("error\n")
+        and not done.stderr
+    )
+    assert os.listdir(work) == ["one"] and next(
+        state.glob("sessions/*/*")
+    ).read_bytes().endswith(b"}\n")

@@ -7,14 +7,34 @@ import pytest
 from harness import SessionError, UndoError, tool
 from harness.session import catalog, states, tree
 from harness.session.store import Store
-from tests.support.helpers import bash, commit_all, edit, events_of, git, of_type, picture, put, read, write
+from tests.support.helpers import (
+    bash,
+    commit_all,
+    edit,
+    events_of,
+    git,
+    of_type,
+    picture,
+    put,
+    read,
+    write,
+)
 
-FILES = {"a.txt": "1\n", "b.txt": "b\r\n", "d/e/f": "deep", "run": "x", "local.db": b"\0db", "data/set": "precious"}
+FILES = {
+    "a.txt": "1\n",
+    "b.txt": "b\r\n",
+    "d/e/f": "deep",
+    "run": "x",
+    "local.db": b"\0db",
+    "data/set": "precious",
+}
 
 
 @pytest.fixture(params=["plain", "repository", "nested"])
 def project(request, work):
-    put(work, FILES | {".gitignore": "*.db\ndata/\n", ".gitattributes": "* text=auto\n"})
+    put(
+        work, FILES | {".gitignore": "*.db\ndata/\n", ".gitattributes": "* text=auto\n"}
+    )
     (work / "link").symlink_to("a.txt")
     (work / "empty").mkdir()
     if request.param == "nested":
@@ -55,14 +75,22 @@ async def test_turns_come_back_one_by_one_with_every_kind_of_tool(project, make)
     def stamp() -> None:
         (project / "a.txt").write_text("stamped")
 
-    ignored = [read("data/set"), edit("data/set", "precious", "x"), bash("echo more >> data/set")]
-    agent = make([write("new/dir/x"), "1", *ignored, "2", ("stamp", {}), "3"], tools=[stamp])
+    ignored = [
+        read("data/set"),
+        edit("data/set", "precious", "x"),
+        bash("echo more >> data/set"),
+    ]
+    agent = make(
+        [write("new/dir/x"), "1", *ignored, "2", ("stamp", {}), "3"], tools=[stamp]
+    )
     pictures, changed = [], []
     for _ in range(3):
         pictures.append(picture(project))
         changed += (await events_of(agent))[-1]["files_changed"]
     assert changed == ["new/dir/x", "data/set", "a.txt"]
-    assert "+stamped" in await agent.diff() and "new/dir/x" in await agent.diff(session=True)
+    assert "+stamped" in await agent.diff() and "new/dir/x" in await agent.diff(
+        session=True
+    )
     while pictures:
         await agent.undo()
         assert picture(project) == pictures.pop()
@@ -76,7 +104,9 @@ async def test_the_users_work_stays(project, make):
     put(project, {"b.txt": "mine", "c": "mine", "run": "mine", "box/mine": "mine"})
     result = await agent.undo()
     assert (result.restored, result.conflicts) == (["a.txt", "made"], ["box", "run"])
-    assert {(project / name).read_text() for name in ("b.txt", "c", "run", "box/mine")} == {"mine"}
+    assert {
+        (project / name).read_text() for name in ("b.txt", "c", "run", "box/mine")
+    } == {"mine"}
 
 
 async def test_a_users_edit_between_two_calls_stays(work, make):
@@ -89,7 +119,13 @@ async def test_a_users_edit_between_two_calls_stays(work, make):
 
 
 @pytest.mark.parametrize(
-    "command", ["rm .gitignore", "mv data moved", "mv data/set .", "echo d/ >> .gitignore; echo x > d/e/f"]
+    "command",
+    [
+        "rm .gitignore",
+        "mv data moved",
+        "mv data/set .",
+        "echo d/ >> .gitignore; echo x > d/e/f",
+    ],
 )
 async def test_what_was_not_covered_is_never_deleted_as_new(command, project, make):
     agent = make([bash(command), "done"])
@@ -132,8 +168,13 @@ async def test_large_files_and_trees_are_bounded_and_named(work, make, monkeypat
     with (work / "big").open("wb") as file:
         file.truncate(5 << 30)
     agent = make([bash("echo x >> big"), "done"])
-    assert "undo covers only part" in of_type(await events_of(agent), "notice")[0]["message"]
-    assert (await agent.undo()).not_restored == {"big": "over 20 MB"} and (work / "big").exists()
+    assert (
+        "undo covers only part"
+        in of_type(await events_of(agent), "notice")[0]["message"]
+    )
+    assert (await agent.undo()).not_restored == {"big": "over 20 MB"} and (
+        work / "big"
+    ).exists()
 
 
 async def test_a_missing_store_is_an_error_and_changes_nothing(project, make, state):
@@ -153,7 +194,10 @@ async def test_undo_outlasts_git_pruning_and_says_that_head_moved(work, make):
     await events_of(agent)
     git(work, "reflog", "expire", "--expire=now", "--all")
     git(work, "gc", "-q", "--prune=now")
-    assert "HEAD moved" in (await agent.undo()).notes[0] and (work / "a").read_text() == "only in git"
+    assert (
+        "HEAD moved" in (await agent.undo()).notes[0]
+        and (work / "a").read_text() == "only in git"
+    )
 
 
 async def test_undo_outlasts_a_command_that_prunes_what_it_changed(work, make):
@@ -162,7 +206,9 @@ async def test_undo_outlasts_a_command_that_prunes_what_it_changed(work, make):
     purge = "git rm -q a; git commit -q --amend -m new; git reflog expire --expire=now --all; git gc -q --prune=now"
     agent = make([bash("true"), bash(purge), "done"])
     await events_of(agent)
-    assert (await agent.undo()).restored == ["a"] and (work / "a").read_text() == "only in git"
+    assert (await agent.undo()).restored == ["a"] and (
+        work / "a"
+    ).read_text() == "only in git"
 
 
 async def test_undo_outlasts_the_user_replacing_the_repository(work, make):
@@ -173,18 +219,28 @@ async def test_undo_outlasts_the_user_replacing_the_repository(work, make):
     shutil.rmtree(work / ".git")
     git(work, "init", "-q")
     await events_of(agent)
-    assert (await agent.undo()).restored == ["a"] and (work / "a").read_text() == "only in git"
+    assert (await agent.undo()).restored == ["a"] and (
+        work / "a"
+    ).read_text() == "only in git"
 
 
 @pytest.mark.parametrize(
     "commands",
-    [["mv data/set x; sed s/p/P/ x > t; mv t x"], ["mv data/set .", "mkdir n; mv set n"], ["cd data; mv * ../a.txt"]],
+    [
+        ["mv data/set x; sed s/p/P/ x > t; mv t x"],
+        ["mv data/set .", "mkdir n; mv set n"],
+        ["cd data; mv * ../a.txt"],
+    ],
 )
-async def test_a_file_that_is_moved_out_of_an_ignored_folder_goes_back(commands, project, make):
+async def test_a_file_that_is_moved_out_of_an_ignored_folder_goes_back(
+    commands, project, make
+):
     before, agent = picture(project), make([*map(bash, commands), "done"])
     await events_of(agent)
     result = await agent.undo()
-    assert picture(project) == before and not result.not_restored and not result.conflicts
+    assert (
+        picture(project) == before and not result.not_restored and not result.conflicts
+    )
 
 
 @pytest.mark.parametrize(
@@ -201,38 +257,73 @@ async def test_a_file_that_is_moved_out_of_an_ignored_folder_goes_back(commands,
 )
 async def test_what_was_made_from_something_now_lost_stays(commands, stays, work, make):
     put(
-        work, {".gitignore": "data/", "data/set": "precious", "move": "mv data/set one", "pack": "tar cf data.tar data"}
+        work,
+        {
+            ".gitignore": "data/",
+            "data/set": "precious",
+            "move": "mv data/set one",
+            "pack": "tar cf data.tar data",
+        },
     )
     time.sleep(0.03)
     agent = make(
-        [bash("echo unrelated > new; ls .; grep -c x . || true"), *map(bash, commands), "done"], allow=["delete"]
+        [
+            bash("echo unrelated > new; ls .; grep -c x . || true"),
+            *map(bash, commands),
+            "done",
+        ],
+        allow=["delete"],
     )
     await events_of(agent)
     result = await agent.undo()
-    assert b"recious" in (work / stays).read_bytes() and stays in result.not_restored and "new" in result.restored
+    assert (
+        b"recious" in (work / stays).read_bytes()
+        and stays in result.not_restored
+        and "new" in result.restored
+    )
 
 
 async def test_a_backup_stays_if_its_original_cannot_go_back(project, make):
-    agent = make([bash("mv data/set backup; echo fresh > data/set"), bash("echo row >> data/set"), "done"])
+    agent = make(
+        [
+            bash("mv data/set backup; echo fresh > data/set"),
+            bash("echo row >> data/set"),
+            "done",
+        ]
+    )
     await events_of(agent)
-    assert (await agent.undo()).conflicts == ["backup", "data/set"] and (project / "backup").read_text() == "precious"
+    assert (await agent.undo()).conflicts == ["backup", "data/set"] and (
+        project / "backup"
+    ).read_text() == "precious"
 
 
 async def test_a_move_within_an_ignored_folder_is_left_whole(project, make):
     agent = make([bash("mv data/set data/other"), "done"])
     await events_of(agent)
-    assert not (await agent.undo()).restored and os.listdir(project / "data") == ["other"]
+    assert not (await agent.undo()).restored and os.listdir(project / "data") == [
+        "other"
+    ]
 
 
 async def test_a_repack_keeps_a_folder_covered(work, make):
     commit_all(work)
     put(work, {"keep/a": "mine"})
-    agent = make([*map(bash, ["echo keep/ > .gitignore", "git gc -q", "echo x > keep/a"]), "done"])
+    agent = make(
+        [
+            *map(bash, ["echo keep/ > .gitignore", "git gc -q", "echo x > keep/a"]),
+            "done",
+        ]
+    )
     await events_of(agent)
-    assert "keep/a" in (await agent.undo()).restored and (work / "keep/a").read_text() == "mine"
+    assert (
+        "keep/a" in (await agent.undo()).restored
+        and (work / "keep/a").read_text() == "mine"
+    )
 
 
-async def test_a_move_is_undone_although_the_user_removed_the_emptied_folder(work, make):
+async def test_a_move_is_undone_although_the_user_removed_the_emptied_folder(
+    work, make
+):
     put(work, {"old/a": "mine", "gone/b": "also mine"})
     agent = make([bash("mv old/a gone/b ."), "done"])
     await events_of(agent)
@@ -240,7 +331,9 @@ async def test_a_move_is_undone_although_the_user_removed_the_emptied_folder(wor
     (work / "gone").rmdir()
     put(work, {"gone": "now a file"})
     assert (await agent.undo()).conflicts == ["b", "gone/b"]
-    assert (work / "old/a").read_text() == "mine" and (work / "b").read_text() == "also mine"
+    assert (work / "old/a").read_text() == "mine" and (
+        work / "b"
+    ).read_text() == "also mine"
 
 
 async def test_a_renamed_and_edited_file_stays_if_its_old_name_is_taken(work, make):
@@ -257,7 +350,14 @@ async def test_undo_of_a_stash_pop_says_how_to_get_the_entry_back(work, make):
     commit_all(work)
     put(work, {"a": "stashed"})
     git(work, "stash")
-    agent = make([bash("git stash pop; echo more >> a"), bash("git stash"), bash("git stash pop"), "done"])
+    agent = make(
+        [
+            bash("git stash pop; echo more >> a"),
+            bash("git stash"),
+            bash("git stash pop"),
+            "done",
+        ]
+    )
     await events_of(agent)
     (note,) = (await agent.undo()).notes
     git(work, *note.split("`")[1].split()[1:])
@@ -265,12 +365,19 @@ async def test_undo_of_a_stash_pop_says_how_to_get_the_entry_back(work, make):
 
 
 async def test_a_sessions_diff_leaves_out_the_users_edits(work, make):
-    agent = make([bash("echo one > a"), "done", bash("echo two >> a; chmod 755 a"), "done"])
+    agent = make(
+        [bash("echo one > a"), "done", bash("echo two >> a; chmod 755 a"), "done"]
+    )
     await events_of(agent)
     put(work, {"a": "one\nmine\n"})
     await events_of(agent)
     diff = await agent.diff(session=True)
-    assert "+one" in diff and "+two" in diff and "+mine" not in diff and "mode 644 to 755" in diff
+    assert (
+        "+one" in diff
+        and "+two" in diff
+        and "+mine" not in diff
+        and "mode 644 to 755" in diff
+    )
 
 
 async def test_a_hard_link_comes_back_under_both_names(work, make):
@@ -290,11 +397,17 @@ async def test_reading_and_editing_scan_nothing(project, make, state):
     assert [path.name for path in state.glob("store/*/*")] == ["kept.db"]
 
 
-async def test_credentials_are_never_copied_and_diffs_hide_protected_files(home, make, state, work):
+async def test_credentials_are_never_copied_and_diffs_hide_protected_files(
+    home, make, state, work
+):
     put(home, {".ssh/id_rsa": "key", ".aws/credentials": "aws", "notes": "plain"})
     await events_of(make([bash("true"), "done"], workspace=home))
     store = Store(next(state.glob("store/*/baseline.db")))
-    assert [store.get(states.blob_id(data)) for data in (b"key", b"aws", b"plain")] == [None, None, b"plain"]
+    assert [store.get(states.blob_id(data)) for data in (b"key", b"aws", b"plain")] == [
+        None,
+        None,
+        b"plain",
+    ]
     store.close()
     put(work, {"raw/a": "private", "script": "echo new > raw/a"})
     agent = make([bash("sh script"), "done"], sandbox="off")
@@ -309,21 +422,38 @@ async def test_pruning_takes_the_oldest_closed_sessions_first(make, state):
         os.utime(state / "store" / agent.session, (age, age))
     for agent in agents[1:]:
         await agent.aclose()
-    catalog.prune(state, limit=2 * (state / "store" / agents[0].session / "kept.db").stat().st_size)
-    assert {path.name for path in (state / "store").iterdir()} == {agents[0].session, agents[2].session}
+    catalog.prune(
+        state,
+        limit=2 * (state / "store" / agents[0].session / "kept.db").stat().st_size,
+    )
+    assert {path.name for path in (state / "store").iterdir()} == {
+        agents[0].session,
+        agents[2].session,
+    }
 
 
 async def test_the_last_copy_of_something_is_never_deleted(work, make):
     put(work, {"big.csv": bytes(21 << 20), "u.py": "code"})
-    agent = make([bash("gzip -1 big.csv; mv u.py v.py; touch other"), bash("touch big.csv"), "done"])
+    agent = make(
+        [
+            bash("gzip -1 big.csv; mv u.py v.py; touch other"),
+            bash("touch big.csv"),
+            "done",
+        ]
+    )
     await events_of(agent)
     put(work, {"u.py": "a shim"})
     result = await agent.undo()
     assert (result.restored, result.conflicts) == (["other"], ["u.py", "v.py"])
-    assert sorted(os.listdir(work)) == ["big.csv", "big.csv.gz", "u.py", "v.py"] and "big.csv.gz" in result.not_restored
+    assert (
+        sorted(os.listdir(work)) == ["big.csv", "big.csv.gz", "u.py", "v.py"]
+        and "big.csv.gz" in result.not_restored
+    )
 
 
-async def test_changes_that_could_not_be_recorded_are_told_from_the_users_later_ones(work, make, monkeypatch):
+async def test_changes_that_could_not_be_recorded_are_told_from_the_users_later_ones(
+    work, make, monkeypatch
+):
     def full(*args):
         raise SessionError("the disk is full")
 

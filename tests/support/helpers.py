@@ -10,7 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 COMMAND = [sys.executable, "-m", "harness"]
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared folder is absent")
+needs_shared = pytest.mark.skipif(
+    not SHARED.is_dir(), reason="the shared folder is absent"
+)
 
 
 async def events_of(agent, prompt="go"):
@@ -55,13 +57,19 @@ def picture(root):
         folders[:] = [name for name in folders if name != ".git"]
         for path in (Path(folder, name) for name in folders + files):
             mode = stat.S_IMODE(path.lstat().st_mode)
-            what = os.readlink(path) if path.is_symlink() else (mode, path.read_bytes() if path.is_file() else None)
+            what = (
+                os.readlink(path)
+                if path.is_symlink()
+                else (mode, path.read_bytes() if path.is_file() else None)
+            )
             found[str(path.relative_to(root))] = what
     return found
 
 
 def git(root, *args):
-    return subprocess.run(["git", *args], cwd=root, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        ["git", *args], cwd=root, check=True, capture_output=True, text=True
+    ).stdout
 
 
 def commit_all(root):
@@ -72,7 +80,12 @@ def commit_all(root):
 
 def running(marker):
     """Whether any process has `marker` in its command line."""
-    return marker in subprocess.run(["ps", "-axww", "-o", "args"], capture_output=True, text=True).stdout
+    return (
+        marker
+        in subprocess.run(
+            ["ps", "-axww", "-o", "args"], capture_output=True, text=True
+        ).stdout
+    )
 
 
 def eventually(condition, seconds=20):
@@ -85,5 +98,10 @@ def eventually(condition, seconds=20):
 
 def cli(*args, stdin="", **env):
     return subprocess.run(
-        [*COMMAND, *map(str, args)], input=stdin, capture_output=True, text=True, env=os.environ | env, timeout=90
+        [*COMMAND, *map(str, args)],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        env=os.environ | env,
+        timeout=90,
     )

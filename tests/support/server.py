@@ -7,7 +7,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 def chunk(delta=None, finish=None, **more):
-    return b"data: %s\n\n" % json.dumps({"choices": [{"delta": delta or {}, "finish_reason": finish}], **more}).encode()
+    return (
+        b"data: %s\n\n"
+        % json.dumps(
+            {"choices": [{"delta": delta or {}, "finish_reason": finish}], **more}
+        ).encode()
+    )
 
 
 DONE = b"data: [DONE]\n\n"
@@ -20,10 +25,26 @@ def sse(text="", calls=(), reasoning="", finish=None, usage=None):
     for index, (name, params) in enumerate(calls):
         arguments = params if isinstance(params, str) else json.dumps(params)
         half = len(arguments) // 2
-        opening = {"index": index, "id": str(index), "function": {"name": name, "arguments": arguments[:half]}}
+        opening = {
+            "index": index,
+            "id": str(index),
+            "function": {"name": name, "arguments": arguments[:half]},
+        }
         pieces.append(chunk({"tool_calls": [opening]}))
-        pieces.append(chunk({"tool_calls": [{"index": index, "function": {"arguments": arguments[half:]}}]}))
-    return [*pieces, chunk(finish=finish or ("tool_calls" if calls else "stop"), usage=usage), DONE]
+        pieces.append(
+            chunk(
+                {
+                    "tool_calls": [
+                        {"index": index, "function": {"arguments": arguments[half:]}}
+                    ]
+                }
+            )
+        )
+    return [
+        *pieces,
+        chunk(finish=finish or ("tool_calls" if calls else "stop"), usage=usage),
+        DONE,
+    ]
 
 
 def call(name, **params):
@@ -52,10 +73,14 @@ def history_problem(messages, on_the_wire=False):
             return "a call must be followed by its tool message"
         elif on_the_wire and (previous, message["role"]) == ("tool", "user"):
             return "unexpected role 'user' after role 'tool'"
-        if message["role"] == "assistant" and not (message["content"] or message.get("tool_calls")):
+        if message["role"] == "assistant" and not (
+            message["content"] or message.get("tool_calls")
+        ):
             return "an assistant message needs content or calls"
         for each in message.get("tool_calls", ()):
-            if each["id"] in seen or not isinstance(json.loads(each["function"]["arguments"]), dict):
+            if each["id"] in seen or not isinstance(
+                json.loads(each["function"]["arguments"]), dict
+            ):
                 return "a call needs an id of its own and a JSON object"
             seen.add(each["id"])
             waiting.append(each["id"])
@@ -77,13 +102,23 @@ class _Handler(BaseHTTPRequestHandler):
     def _json(self, status, body, **headers):
         data = json.dumps(body).encode()
         self.send_response(status)
-        for name, value in {"Content-Length": len(data), "Content-Type": "application/json", **headers}.items():
+        for name, value in {
+            "Content-Length": len(data),
+            "Content-Type": "application/json",
+            **headers,
+        }.items():
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
         self.wfile.write(data)
 
     def do_GET(self):
-        self._json(*((200, self.server.pages[self.path]) if self.path in self.server.pages else (404, {})))
+        self._json(
+            *(
+                (200, self.server.pages[self.path])
+                if self.path in self.server.pages
+                else (404, {})
+            )
+        )
 
     def do_POST(self):
         server, raw = self.server, self.rfile.read(int(self.headers["Content-Length"]))
@@ -129,7 +164,9 @@ class Server(ThreadingHTTPServer):
 
     def said(self, number=-1):
         """All the text of one request."""
-        return "\n".join(message["content"] for message in self.requests[number]["messages"])
+        return "\n".join(
+            message["content"] for message in self.requests[number]["messages"]
+        )
 
     def next_reply(self, request):
         return self.replies.pop(0) if self.replies else self.respond(request)
@@ -138,11 +175,22 @@ class Server(ThreadingHTTPServer):
         if problem := history_problem(request["messages"], on_the_wire=True):
             self.rejected.append(problem)
             return Refusal(400, problem)
-        assistants = [message for message in request["messages"] if message["role"] == "assistant"]
-        if self.thinking and "tools" in request and not all(each.get("reasoning_content") for each in assistants):
-            return Refusal(400, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+        assistants = [
+            message for message in request["messages"] if message["role"] == "assistant"
+        ]
+        if (
+            self.thinking
+            and "tools" in request
+            and not all(each.get("reasoning_content") for each in assistants)
+        ):
+            return Refusal(
+                400,
+                "The `reasoning_content` in the thinking mode must be passed back to the API.",
+            )
         if self.window and len(raw) // 4 > self.window:
-            return Refusal(400, f"This model's maximum context length is {self.window} tokens.")
+            return Refusal(
+                400, f"This model's maximum context length is {self.window} tokens."
+            )
         return None
 
     def stop(self):

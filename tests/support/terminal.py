@@ -38,7 +38,10 @@ class Terminal:
     @property
     def lines(self):
         """The scrollback, then the screen."""
-        past = ["".join(row[x].data for x in range(self.screen.columns)) for row in self.screen.history.top]
+        past = [
+            "".join(row[x].data for x in range(self.screen.columns))
+            for row in self.screen.history.top
+        ]
         return [line.rstrip() for line in past + self.screen.display]
 
     @property
@@ -52,7 +55,9 @@ class Terminal:
     def until(self, condition):
         deadline = time.monotonic() + 20
         while not condition():
-            assert (self.pump() or condition()) and time.monotonic() < deadline, self.text
+            assert (self.pump() or condition()) and time.monotonic() < deadline, (
+                self.text
+            )
 
     def see(self, text, times=1):
         self.until(lambda: self.text.count(text) >= times)
@@ -71,9 +76,13 @@ class Terminal:
         self.send(key)
         self.until(
             lambda: (
-                any(question in line and line.endswith(f" {key}") for line in self.lines[-30:])
+                any(
+                    question in line and line.endswith(f" {key}")
+                    for line in self.lines[-30:]
+                )
                 and (
-                    question not in (above := self.screen.display[self.screen.cursor.y - 1])
+                    question
+                    not in (above := self.screen.display[self.screen.cursor.y - 1])
                     or above.rstrip().endswith(f" {key}")
                 )
             )

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harness.permissions.effects import is_public
+from harness.safety.effects import is_public
 from harness.tools import fetching
 from tests.support.helpers import events_of
 
@@ -22,7 +22,10 @@ PAGES = {
     "/json": ({"Content-Type": "application/json"}, b'{"a": 1}'),
     "/png": ({"Content-Type": "image/png"}, b"\x89PNG\0"),
     "/long": ({"Content-Type": "text/plain"}, b"a" * 15_000 + b"END"),
-    "/bomb": ({"Content-Type": "application/zip", "Content-Encoding": "gzip"}, gzip.compress(bytes(30 << 20), 1)),
+    "/bomb": (
+        {"Content-Type": "application/zip", "Content-Encoding": "gzip"},
+        gzip.compress(bytes(30 << 20), 1),
+    ),
 }
 
 
@@ -47,7 +50,11 @@ class Site(BaseHTTPRequestHandler):
 @pytest.fixture
 def site():
     with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
-        server.asked, server.over, server.url = [], threading.Event(), f"http://127.0.0.1:{server.server_port}"
+        server.asked, server.over, server.url = (
+            [],
+            threading.Event(),
+            f"http://127.0.0.1:{server.server_port}",
+        )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.over.set()
@@ -57,7 +64,10 @@ def site():
 @pytest.fixture
 def fetch(use):
     async def fetch(url, offset=0, **options):
-        (result,) = await use(("fetch", {"url": url, "offset": offset}), **{"fetch_hosts": ["127.0.0.1"], **options})
+        (result,) = await use(
+            ("fetch", {"url": url, "offset": offset}),
+            **{"fetch_hosts": ["127.0.0.1"], **options},
+        )
         return result["output"]
 
     return fetch
@@ -78,7 +88,8 @@ def names(monkeypatch):
 
 async def test_content_types(fetch, site):
     assert (
-        await fetch(f"{site.url}/to?/html") == f"# Café\n\n[on]({site.url}/next)\n\n```\na_b = 1\n```\n\n* one\n* two"
+        await fetch(f"{site.url}/to?/html")
+        == f"# Café\n\n[on]({site.url}/next)\n\n```\na_b = 1\n```\n\n* one\n* two"
     )
     assert await fetch(f"{site.url}/json") == '{"a": 1}'
     assert (await fetch(f"{site.url}/png")).startswith("Binary (image/png), 5 bytes")
@@ -86,10 +97,18 @@ async def test_content_types(fetch, site):
     assert await fetch(f"{site.url}/long", offset) == "a" * (15_000 - offset) + "END"
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-async def test_https_checks_the_certificate_against_the_name(fetch, site, work, monkeypatch):
+@pytest.mark.skipif(
+    not shutil.which("openssl"), reason="needs openssl to make a certificate"
+)
+async def test_https_checks_the_certificate_against_the_name(
+    fetch, site, work, monkeypatch
+):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=localhost"
-    subprocess.run([*make.split(), "-addext", "subjectAltName=DNS:localhost"], check=True, capture_output=True)
+    subprocess.run(
+        [*make.split(), "-addext", "subjectAltName=DNS:localhost"],
+        check=True,
+        capture_output=True,
+    )
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("cert", "key")
     plain = site.get_request
@@ -99,8 +118,15 @@ async def test_https_checks_the_certificate_against_the_name(fetch, site, work, 
         return tls.wrap_socket(connection, server_side=True), address
 
     site.get_request = get_request
-    url, hosts = f"https://localhost:{site.server_port}/json", ["localhost", "127.0.0.1"]
-    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: [(socket.AF_INET, 0, 0, "", ("127.0.0.1", 0))])
+    url, hosts = (
+        f"https://localhost:{site.server_port}/json",
+        ["localhost", "127.0.0.1"],
+    )
+    monkeypatch.setattr(
+        socket,
+        "getaddrinfo",
+        lambda *_, **__: [(socket.AF_INET, 0, 0, "", ("127.0.0.1", 0))],
+    )
     assert "CERTIFICATE_VERIFY_FAILED" in await fetch(url, fetch_hosts=hosts)
     monkeypatch.setenv("SSL_CERT_FILE", str(work / "cert"))
     assert await fetch(url, fetch_hosts=hosts) == '{"a": 1}'
@@ -117,7 +143,9 @@ async def test_limits(fetch, site, monkeypatch):
     assert "did not answer" in await fetch(f"{site.url}/hang")
 
 
-async def test_a_private_address_asks_also_behind_a_name_or_a_redirect(fetch, site, names):
+async def test_a_private_address_asks_also_behind_a_name_or_a_redirect(
+    fetch, site, names
+):
     disguised = f"http://site.test:{site.server_port}/json"
     assert "not a public address" in await fetch(f"{site.url}/json", fetch_hosts=[])
     assert "not a public address" in await fetch(disguised)
@@ -126,15 +154,25 @@ async def test_a_private_address_asks_also_behind_a_name_or_a_redirect(fetch, si
     assert await fetch(disguised, fetch_hosts=["site.test"]) == '{"a": 1}'
 
 
-async def test_a_proxy_is_used_and_yn_asks_once_for_a_host(use, site, names, monkeypatch):
+async def test_a_proxy_is_used_and_yn_asks_once_for_a_host(
+    use, site, names, monkeypatch
+):
     async def approve(request):
         asked.append(request)
         return True
 
     monkeypatch.setenv("http_proxy", site.url)
-    asked, calls = [], [("fetch", {"url": f"http://far.test/{page}"}) for page in ("json", "png")]
-    assert all(result["success"] for result in await use(*calls, mode="yn", approve=approve))
-    assert len(asked) == 1 and site.asked == ["http://far.test/json", "http://far.test/png"]
+    asked, calls = (
+        [],
+        [("fetch", {"url": f"http://far.test/{page}"}) for page in ("json", "png")],
+    )
+    assert all(
+        result["success"] for result in await use(*calls, mode="yn", approve=approve)
+    )
+    assert len(asked) == 1 and site.asked == [
+        "http://far.test/json",
+        "http://far.test/png",
+    ]
 
 
 async def test_a_fetch_can_be_interrupted(make, site):
@@ -148,5 +186,10 @@ async def test_a_fetch_can_be_interrupted(make, site):
 
 def test_which_addresses_are_public():
     private = "127.0.0.1 10.1.2.3 192.168.0.1 169.254.1.1 100.64.0.1 0.0.0.0 224.0.0.1 ::1 fe80::1%eth0 fd00::1"
-    assert not any(map(is_public, [*private.split(), "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"]))
+    assert not any(
+        map(
+            is_public,
+            [*private.split(), "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"],
+        )
+    )
     assert is_public("93.184.216.34") and is_public("2606:4700::1")

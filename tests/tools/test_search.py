@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness.ignore import Ignore
+from harness.util.ignore import Ignore
 from tests.support.helpers import commit_all, events_of, git, put, running
 
 
@@ -32,14 +32,21 @@ def glob(use):
 @pytest.fixture(params=["a repository", "a plain folder"])
 def project(request, work):
     names = ".ci/build.yml src/a.py src/b.js src/a.log out/x.py node_modules/m/i.js env/lib/x.py raw/a.py .env"
-    put(work, dict.fromkeys(names.split(), "needle\n") | {".gitignore": "out/\n*.log\n", "env/pyvenv.cfg": ""})
+    put(
+        work,
+        dict.fromkeys(names.split(), "needle\n")
+        | {".gitignore": "out/\n*.log\n", "env/pyvenv.cfg": ""},
+    )
     if request.param == "a repository":
         commit_all(work)
         put(work, {".git/note.yml": "needle"})
 
 
 async def test_grep_skips_what_is_ignored_or_protected_unless_named(project, grep):
-    assert await grep("needle") == ".ci/build.yml:1:needle\nsrc/a.py:1:needle\nsrc/b.js:1:needle"
+    assert (
+        await grep("needle")
+        == ".ci/build.yml:1:needle\nsrc/a.py:1:needle\nsrc/b.js:1:needle"
+    )
     assert await grep("needle", glob="*.py") == "src/a.py:1:needle"
     assert await grep("needle", path="src", glob="*.{py,log}") == "src/a.py:1:needle"
     assert await grep("needle", path="out") == "out/x.py:1:needle"
@@ -62,10 +69,20 @@ async def test_glob(project, glob):
 
 
 async def test_patterns(grep, work):
-    put(work, {"a": "run --dry-run\r\nx -> Y\r\nlast\r\n", "wide": "Été\n".encode("utf-16"), "binary": b"last\0"})
+    put(
+        work,
+        {
+            "a": "run --dry-run\r\nx -> Y\r\nlast\r\n",
+            "wide": "Été\n".encode("utf-16"),
+            "binary": b"last\0",
+        },
+    )
     os.mkfifo(work / "pipe")
     assert await grep("--dry-run") == "a:1:run --dry-run"
-    assert await grep("-> y$", ignore_case=True, context=1) == "a-1-run --dry-run\na:2:x -> Y\na-3-last"
+    assert (
+        await grep("-> y$", ignore_case=True, context=1)
+        == "a-1-run --dry-run\na:2:x -> Y\na-3-last"
+    )
     assert await grep("la(?=st)") == await grep("^[[:alpha:]]{4}$") == "a:3:last"
     assert await grep("été", ignore_case=True) == "wide:1:Été"
     assert await grep(r"Y\s+last") == "No match."
@@ -73,7 +90,11 @@ async def test_patterns(grep, work):
 
 
 async def test_long_lines_and_floods_are_cut_and_counted(grep, work):
-    put(work, {"long": "é" * 100_000 + "NEEDLE" + "x" * 100_000} | {f"f{n:03}": "hit\n" * 3 for n in range(150)})
+    put(
+        work,
+        {"long": "é" * 100_000 + "NEEDLE" + "x" * 100_000}
+        | {f"f{n:03}": "hit\n" * 3 for n in range(150)},
+    )
     window = await grep("NEEDLE")
     assert "éNEEDLEx" in window and len(window) < 400
     rows = (await grep("hit")).split("\n")
@@ -97,7 +118,13 @@ def test_ignore_rules_agree_with_git(work):
         "a.log keep.log s/keep.log top s/top d/a d/kept s/deep/x e/a e/in/a space #hash only s/only/a a.c c.c n/a "
         "n/b.py n/m/c.py"
     )
-    put(work, dict.fromkeys(names.split(), "") | {".gitignore": rules, "n/.gitignore": "*\n!*/\n!*.py\n"})
+    put(
+        work,
+        dict.fromkeys(names.split(), "")
+        | {".gitignore": rules, "n/.gitignore": "*\n!*/\n!*.py\n"},
+    )
     commit_all(work)
-    ours = {os.path.relpath(entry.path, work) for entry in Ignore(str(work)).walk(str(work))}
+    ours = {
+        os.path.relpath(entry.path, work) for entry in Ignore(str(work)).walk(str(work))
+    }
     assert ours == set(git(work, "ls-files").split())

@@ -1,0 +1,1 @@
+"""Keys in, and the live area below the scrollback."""

@@ -1,0 +1,1 @@
+"""What the user sets: options, endpoints, projects and plans."""

@@ -1,0 +1,69 @@
+"""Known servers, as data."""
+
+from functools import cache
+from typing import NamedTuple
+
+DEFAULT_MODEL = "deepseek-flash"
+
+
+class Provider(NamedTuple):
+    base_url: str
+    key_variable: str = ""
+    context_window: int | None = None  # assumed when the server does not tell
+
+
+PROVIDERS = {
+    "deepseek": Provider("https://api.deepseek.com", "DEEPSEEK_API_KEY", 1_048_576),
+    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", 128_000),
+    "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "gemini": Provider(
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_API_KEY",
+        128_000,
+    ),
+    "groq": Provider("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+    "mistral": Provider("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+    "vllm": Provider("http://127.0.0.1:8000/v1"),
+    "llamacpp": Provider("http://127.0.0.1:8080/v1"),
+    "ollama": Provider("http://127.0.0.1:11434/v1"),
+    "lmstudio": Provider("http://127.0.0.1:1234/v1"),
+}
+
+# Dollars per million tokens at the peak rate: cache hit, cache miss, output.
+DEEPSEEK_PRICES = {
+    "deepseek-flash": (0.006, 0.30, 1.20),
+    "deepseek-v4-pro": (0.044, 1.32, 3.96),
+}
+DEEPSEEK_PEAK_HOURS = (
+    1,
+    2,
+    3,
+    6,
+    7,
+    8,
+    9,
+)  # UTC, Monday to Friday; other hours cost half
+
+
+def same_endpoint(one: str, other: str) -> bool:
+    def plain(url: str) -> str:
+        return (
+            url.lower()
+            .rstrip("/")
+            .removesuffix("/v1")
+            .replace("//localhost:", "//127.0.0.1:")
+        )
+
+    return plain(one) == plain(other)
+
+
+@cache
+def provider_at(base_url: str) -> Provider | None:
+    return next(
+        (
+            known
+            for known in PROVIDERS.values()
+            if same_endpoint(known.base_url, base_url)
+        ),
+        None,
+    )

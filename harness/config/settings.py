@@ -1,0 +1,179 @@
+"""An agent's options and their validation, shared by the API, the flags and config.toml."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Self
+
+from harness.core.errors import ConfigError
+from harness.util.text import suggest
+
+
+class Mode(StrEnum):
+    READ = "read"
+    YN = "yn"
+    AUTO = "auto"
+
+
+SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "off")
+RULE = re.compile(
+    r"(bash|unsandboxed|read|edit|delete|fetch|tool)(?:\((.+)\))?", re.DOTALL
+)
+# `.env/*` exempts a virtual environment of that name.
+PROTECTED = (
+    "raw/",
+    "agents/",
+    "archive/",
+    ".env",
+    ".env.*",
+    "!.env*.example",
+    "!.env*.sample",
+    "!.env*.template",
+    "!.env/*",
+)
+
+Parse = Callable[[Any], Any]
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError("some text")
+    return value.strip()
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(
+        isinstance(i, str | os.PathLike) and i for i in items
+    ):
+        raise ValueError("a list of strings")
+    return tuple(map(os.fspath, items))
+
+
+def whole_number(value: Any) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError("a whole number above zero")
+    return value
+
+
+def number(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 < value < math.inf:
+        raise ValueError("a number above zero")
+    return float(value)
+
+
+def switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false")
+    return value
+
+
+def one_of(*choices: str) -> Parse:
+    def parse(value: Any) -> str:
+        if not isinstance(value, str) or value.strip().lower() not in choices:
+            raise ValueError("one of " + ", ".join(choices))
+        return choices[choices.index(value.strip().lower())]
+
+    return parse
+
+
+def rules(value: Any) -> tuple[str, ...]:
+    """Refuses a rule that could never match, since a deny rule must not fail in silence."""
+    parsed = []
+    for rule in texts(value):
+        found = RULE.fullmatch(rule)
+        if not found:
+            raise ValueError(
+                'a list of rules such as "bash(git status)", "edit(src/**)" or "fetch(example.com)"'
+            )
+        kind, argument = found[1], (found[2] or "").strip()
+        if kind in ("bash", "unsandboxed"):
+            argument = re.sub(
+                r"(^|\s+|:)\*$", "", argument
+            )  # a prefix covers what follows it anyway
+            if "*" in re.sub(r"(['\"]).*?\1", "", argument):
+                raise ValueError(
+                    'rules with whole words, such as "bash(git push)"; quote a * that is meant as it is'
+                )
+        elif kind == "fetch" and not re.fullmatch(
+            r"[\w.*-]*(:\d+)?|[\da-fA-F:]+", argument
+        ):
+            raise ValueError(
+                'rules with a host alone, such as "fetch(example.com)" or "fetch(*.example.com)"'
+            )
+        parsed.append(f"{kind}({argument})" if argument else kind)
+    return tuple(parsed)
+
+
+def option(default: Any, parse: Parse) -> Any:
+    return field(default=default, metadata={"parse": parse})
+
+
+class Options:
+    """Base of dataclasses whose fields are each checked by the parser that `option` gave them."""
+
+    @classmethod
+    def parsers(cls) -> dict[str, Parse]:
+        return {each.name: each.metadata["parse"] for each in fields(cls)}  # type: ignore[arg-type]
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        return cls(**validated(values, cls.parsers()))
+
+
+def validated(
+    values: Mapping[str, Any], parsers: Mapping[str, Parse]
+) -> dict[str, Any]:
+    """`values` in their parsed form, without those that are None."""
+    parsed = {}
+    for name, value in values.items():
+        if name not in parsers:
+            raise ConfigError(f"Unknown option {name!r}.{suggest(name, list(parsers))}")
+        try:
+            if value is not None:
+                parsed[name] = parsers[name](value)
+        except ValueError as wanted:
+            given = "" if name == "api_key" else f", not {value!r}"
+            raise ConfigError(f"{name} must be {wanted}{given}.") from None
+    return parsed
+
+
+@dataclass(frozen=True)
+class Settings(Options):
+    mode: Mode = option(Mode.YN, one_of(*Mode))  # noqa: RUF009
+    max_steps: int = option(50, whole_number)
+    max_tokens: int | None = option(None, whole_number)
+    max_seconds: float | None = option(None, number)
+    max_cost: float | None = option(None, number)
+    context_window: int | None = option(None, whole_number)
+    check: str | None = option(None, text)
+    scope: tuple[str, ...] = option((), texts)
+    sandbox: str = option("auto", one_of(*SANDBOXES))
+    network: bool = option(True, switch)
+    writable_paths: tuple[str, ...] = option((), texts)
+    protected_paths: tuple[str, ...] = option(PROTECTED, texts)
+    pass_env: tuple[str, ...] = option((), texts)
+    fetch_hosts: tuple[str, ...] = option((), texts)
+    allow: tuple[str, ...] = option((), rules)
+    deny: tuple[str, ...] = option((), rules)
+
+
+def default_state_dir() -> Path:
+    return (
+        Path(os.environ.get("MINI_HARNESS_HOME") or "~/.mini-harness")
+        .expanduser()
+        .resolve()
+    )
+
+
+def private_dir(state: Path, *below: str) -> Path:
+    """A folder in the state folder. Both are made if need be, for the user alone."""
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name in below:
+        state = state / name
+        state.mkdir(mode=0o700, exist_ok=True)
+    return state

@@ -1,0 +1,48 @@
+"""The exception tree. Every message is written for the person or model that will read it."""
+
+from typing import Literal
+
+ToolFailure = Literal["invalid_args", "denied", "timeout", "failed", "interrupted"]
+
+
+class HarnessError(Exception):
+    """The root of every error that the harness raises on purpose."""
+
+
+class ConfigError(HarnessError):
+    """A bad option, configuration file or plan."""
+
+
+class SessionError(HarnessError):
+    """A session is missing, damaged, in use or cannot be written."""
+
+
+class UndoError(HarnessError):
+    """An undo or redo could not be carried out."""
+
+
+class ModelError(HarnessError):
+    """A request to the model failed."""
+
+    def __init__(
+        self, message: str, *, transient: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.transient = transient
+        self.retry_after = retry_after
+
+
+class ContextOverflow(ModelError):
+    """The request does not fit the model's context window."""
+
+
+class ToolError(HarnessError):
+    """A call failed. The message goes to the model, so it should say what to do next."""
+
+    def __init__(self, message: str, kind: ToolFailure = "failed") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class BudgetSpent(HarnessError):
+    """The turn reached one of its limits, and can be continued."""

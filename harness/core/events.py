@@ -1,0 +1,143 @@
+"""What a turn reports: plain dicts that serialise to JSON. docs/api.md describes each field."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal, TypedDict
+
+from harness.core.errors import ToolFailure
+
+Status = Literal[
+    "done", "check_failed", "budget", "needs_approval", "interrupted", "error"
+]
+
+
+class Usage(TypedDict):
+    input: int
+    cached: int
+    output: int
+    reasoning: int
+    cost: float | None
+    estimated: bool
+
+
+class FileStat(TypedDict):
+    path: str
+    change: Literal["created", "modified", "deleted"]
+    added: int | None
+    removed: int | None
+
+
+class TextDelta(TypedDict):
+    type: Literal["text_delta"]
+    text: str
+
+
+class ReasoningDelta(TypedDict):
+    type: Literal["reasoning_delta"]
+    text: str
+
+
+class ToolCall(TypedDict):
+    type: Literal["tool_call"]
+    id: str
+    tool: str
+    params: dict[str, Any]
+    step: int
+    max_steps: int
+    duration_ms: int
+    tokens: int
+
+
+class ToolOutput(TypedDict):
+    type: Literal["tool_output"]
+    id: str
+    text: str
+
+
+class ToolResult(TypedDict):
+    type: Literal["tool_result"]
+    id: str
+    tool: str
+    success: bool
+    output: str
+    step: int
+    error: ToolFailure | None
+    diff: str
+
+
+class StepEnd(TypedDict):
+    type: Literal["step_end"]
+    step: int
+    max_steps: int
+    kind: Literal["text"]
+    duration_ms: int
+    tokens: int
+    cut: bool
+
+
+class Check(TypedDict):
+    type: Literal["check"]
+    command: str
+    passed: bool
+    output: str
+
+
+class Retry(TypedDict):
+    type: Literal["retry"]
+    attempt: int
+    delay_ms: int
+    message: str
+
+
+class Notice(TypedDict):
+    type: Literal["notice"]
+    message: str
+
+
+class Interrupted(TypedDict):
+    type: Literal["interrupted"]
+    step: int
+    message: str
+
+
+class Error(TypedDict):
+    type: Literal["error"]
+    message: str
+
+
+class Summary(TypedDict):
+    type: Literal["summary"]
+    steps: int
+    duration_ms: int
+    tokens: int
+    status: Status
+    files_changed: list[str]
+    usage: Usage
+    session: str
+    diffstat: list[FileStat]
+    commands: list[str]
+    check_passed: bool | None
+
+
+Event = (
+    TextDelta
+    | ReasoningDelta
+    | ToolCall
+    | ToolOutput
+    | ToolResult
+    | StepEnd
+    | Check
+    | Retry
+    | Notice
+    | Interrupted
+    | Error
+    | Summary
+)
+Emit = Callable[[Event], Awaitable[None]]
+
+
+def notice(message: str) -> Notice:
+    return {"type": "notice", "message": message}
+
+
+async def discard(event: Event) -> None:
+    """The `Emit` for work that nobody watches."""

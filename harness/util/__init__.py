@@ -1,0 +1,1 @@
+"""Plumbing: text, files, threads and processes."""

@@ -1,0 +1,107 @@
+"""Starting other programs. Plain descriptors stand in for asyncio's transports, so that stopping is
+synchronous and nothing is left to close once the event loop is gone."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+
+Process = subprocess.Popen[bytes]
+
+
+def python(script: str) -> list[str]:
+    """The command for one of our helper scripts, which need the standard library alone."""
+    return [sys.executable, "-I", "-S", script]
+
+
+def start(
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str] | None = None,
+    fds: Sequence[int] = (),
+    output: int = subprocess.DEVNULL,
+    errors: int = subprocess.STDOUT,
+) -> Process:
+    """Starts `argv` in a session of its own, away from the terminal and its Ctrl+C."""
+    return subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=errors,
+        env=env,
+        cwd="/",
+        pass_fds=fds,
+        start_new_session=True,
+    )
+
+
+def stop(process: Process, patience: float = 0) -> None:
+    """Waits `patience` seconds for the process to end, then kills its group."""
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(patience)
+    if process.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def output_of(
+    argv: Sequence[str], stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> bytes | None:
+    """What a short-lived program prints, or None if it is missing, fails or hangs. Blocks."""
+    try:
+        return subprocess.run(
+            argv,
+            input=stdin,
+            capture_output=True,
+            env=env,
+            timeout=30,
+            check=True,
+            start_new_session=True,
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+async def readable(*descriptors: int, timeout: float | None = None) -> None:
+    """Returns when one of the descriptors can be read, or after `timeout` seconds."""
+    loop = asyncio.get_running_loop()
+    ready = loop.create_future()
+    for descriptor in descriptors:
+        loop.add_reader(
+            descriptor, lambda: None if ready.done() else ready.set_result(None)
+        )
+    try:
+        await asyncio.wait([ready], timeout=timeout)
+    finally:
+        for descriptor in descriptors:
+            loop.remove_reader(descriptor)
+
+
+class Reading:
+    """A running program's standard output."""
+
+    def __init__(self, process: Process, descriptor: int) -> None:
+        self.process = process
+        self._descriptor = descriptor
+
+    async def read(self) -> bytes:
+        """The next piece; empty at the end."""
+        await readable(self._descriptor)
+        return os.read(self._descriptor, 1 << 16)
+
+
+@asynccontextmanager
+async def reading(argv: Sequence[str]) -> AsyncIterator[Reading]:
+    """Runs `argv` for the length of the block."""
+    ours, theirs = os.pipe()
+    with open(ours, "rb", buffering=0):
+        with open(theirs, "wb", buffering=0):
+            process = start(argv, output=theirs, errors=subprocess.DEVNULL)
+        try:
+            yield Reading(process, ours)
+        finally:
+            stop(process)

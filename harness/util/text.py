@@ -1,0 +1,81 @@
+"""Small operations on text that comes from users, models and files."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_ESCAPE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Za-z])"
+)
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]"
+)
+
+
+def lines(text: str) -> list[str]:
+    """Lines with their endings. Unlike `str.splitlines`, form feeds and U+2028 end no line."""
+    return _LINE.findall(text)
+
+
+def whole(text: str) -> str:
+    """`text` with surrogate pairs joined and stray halves replaced, so that it always encodes."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def deep(value: Any, change: Callable[[str], str]) -> Any:
+    """A JSON value with `change` applied to each string in it."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: deep(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [deep(item, change) for item in value]
+    return value
+
+
+def clip(text: str, limit: int) -> str:
+    """The head and tail of `text`, about `limit` characters in all."""
+    if len(text) <= limit:
+        return text
+    head = limit // 3
+    return f"{text[:head]}\n[... {len(text) - limit:,} characters cut ...]\n{text[head - limit :]}"
+
+
+def brief(text: str, limit: int) -> str:
+    """`text` on one line of at most `limit` characters."""
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def visible(text: str) -> str:
+    """`text` with control and direction characters spelled out, so that it cannot drive a terminal."""
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def uncoloured(text: str) -> str:
+    """A program's output without its terminal escape sequences."""
+    return _ESCAPE.sub("", text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + (
+        "" if number == 1 else "es" if noun.endswith("ch") else "s"
+    )
+
+
+def some(names: Sequence[str], limit: int = 10) -> str:
+    """The first few `names`, and how many more there are."""
+    return ", ".join(names[:limit]) + (
+        f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    )
+
+
+def suggest(word: str, known: Sequence[str]) -> str:
+    """A sentence that offers the nearest known word, if one is near."""
+    from difflib import get_close_matches
+
+    near = get_close_matches(word.lower(), known, n=1)
+    return f" Did you mean {near[0]}?" if near else ""
