@@ -25,6 +25,7 @@ MAX_STDIN_BYTES = 4 << 20
 EXIT = {
     "done": 0,
     "error": 1,
+    "refused": 1,
     "check_failed": 3,
     "budget": 3,
     "needs_approval": 3,

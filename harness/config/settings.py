@@ -21,7 +21,7 @@ class Mode(StrEnum):
 
 SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "off")
 RULE = re.compile(
-    r"(bash|unsandboxed|read|edit|delete|fetch|tool)(?:\((.+)\))?", re.DOTALL
+    r"(bash|unsandboxed|read|edit|delete|fetch|tool|look)(?:\((.+)\))?", re.DOTALL
 )
 # `.env/*` exempts a virtual environment of that name.
 PROTECTED = (
@@ -160,6 +160,8 @@ class Settings(Options):
     fetch_hosts: tuple[str, ...] = option((), texts)
     allow: tuple[str, ...] = option((), rules)
     deny: tuple[str, ...] = option((), rules)
+    undo_limit_mb: float = option(2048, number)
+    rebuildable: tuple[str, ...] = option((), texts)
 
 
 def default_state_dir() -> Path:

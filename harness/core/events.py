@@ -1,18 +1,25 @@
 """What a turn reports: plain dicts that serialise to JSON. docs/api.md describes each field."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from harness.core.errors import ToolFailure
 
 Status = Literal[
-    "done", "check_failed", "budget", "needs_approval", "interrupted", "error"
+    "done",
+    "check_failed",
+    "budget",
+    "needs_approval",
+    "interrupted",
+    "refused",
+    "error",
 ]
 
 
 class Usage(TypedDict):
     input: int
     cached: int
+    cache_write: NotRequired[int]
     output: int
     reasoning: int
     cost: float | None
@@ -62,6 +69,10 @@ class ToolResult(TypedDict):
     step: int
     error: ToolFailure | None
     diff: str
+    brief: NotRequired[str]
+    printed: NotRequired[str]
+    exit_status: NotRequired[int | None]
+    duration_ms: NotRequired[int]
 
 
 class StepEnd(TypedDict):
@@ -93,6 +104,11 @@ class Notice(TypedDict):
     message: str
 
 
+class Progress(TypedDict):
+    type: Literal["progress"]
+    message: str
+
+
 class Interrupted(TypedDict):
     type: Literal["interrupted"]
     step: int
@@ -116,6 +132,9 @@ class Summary(TypedDict):
     diffstat: list[FileStat]
     commands: list[str]
     check_passed: bool | None
+    limit: NotRequired[str | None]
+    text: NotRequired[str]
+    output: NotRequired[Any]
 
 
 Event = (
@@ -128,6 +147,7 @@ Event = (
     | Check
     | Retry
     | Notice
+    | Progress
     | Interrupted
     | Error
     | Summary

@@ -325,7 +325,7 @@ def tree():
     ]
     rg = lambda: (
         cost([shutil.which("rg"), "-n", greps[0][1]["pattern"], "."], cwd=big).wall
-    )  # noqa: E731
+    )
 
     def without():
         path, os.environ["PATH"] = os.environ["PATH"], "/nowhere"

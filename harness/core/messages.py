@@ -1,0 +1,174 @@
+"""The conversation as typed parts. Only the journal's codec and the wire protocols see JSON."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+from harness.core.events import Usage
+
+Json = dict[str, Any]
+Role = Literal["user", "assistant", "tool"]
+Finish = Literal["stop", "length", "refusal"]
+
+# An image costs about a token for each 750 pixels, and a token is about 3 bytes.
+PIXELS_PER_BYTE = 250
+PART_OVERHEAD = 30
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    phase: str = ""  # a label that the Responses API wants back
+
+
+@dataclass(frozen=True)
+class Image:
+    """A picture that is within every provider's limits."""
+
+    media_type: str
+    data: bytes = field(repr=False)
+    width: int
+    height: int
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Thinking:
+    """Reasoning. `opaque` is what its sender wants back untouched, such as a signature."""
+
+    text: str
+    opaque: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. One with a `fault` never runs, and has no `params`."""
+
+    id: str
+    name: str
+    params: Json
+    fault: str = ""
+    opaque: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer to one call."""
+
+    call_id: str
+    text: str
+    images: tuple[Image, ...] = ()
+    failed: bool = False
+
+
+Part = Text | Image | Thinking | Call | Result
+P = TypeVar("P", bound=Part)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who wrote a reply. Opaque state goes back to the same origin only."""
+
+    endpoint: str = ""
+    api: str = ""
+    model: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    """Compared by identity, so that an encoder can keep its bytes for as long as it lives.
+
+    A user message holds texts and images; an assistant message thinking, texts and
+    calls, in the order that they came; a tool message one result.
+    """
+
+    role: Role
+    parts: tuple[Part, ...]
+    origin: Origin = Origin()  # of the reply that it is, or that it answers
+
+    def only(self, kind: type[P]) -> list[P]:
+        return [part for part in self.parts if isinstance(part, kind)]
+
+    @property
+    def text(self) -> str:
+        return "".join(
+            part.text for part in self.parts if isinstance(part, Text | Result)
+        )
+
+    @cached_property
+    def size(self) -> int:
+        """Its length in bytes, near enough to estimate tokens from."""
+        return sum(PART_OVERHEAD + _size(part) for part in self.parts)
+
+
+def user_message(text: str, images: Iterable[Image] = ()) -> Message:
+    return Message("user", (Text(text), *images))
+
+
+def _size(part: Part) -> int:
+    match part:
+        case Image():
+            return part.width * part.height // PIXELS_PER_BYTE
+        case Call():
+            return PART_OVERHEAD * 2 + _json_length([part.name, part.params])
+        case Result():
+            return _json_length(part.text) + sum(map(_size, part.images))
+        case _:
+            return _json_length(part.text)
+
+
+def _json_length(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """What the model is told of a tool. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: Json
+
+    @cached_property
+    def size(self) -> int:
+        fields = [self.name, self.description, self.parameters]
+        return PART_OVERHEAD * 2 + _json_length(fields)
+
+
+@dataclass(frozen=True)
+class Request:
+    system: str
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    session: str = ""  # the same for all requests that share a prefix
+
+    @cached_property
+    def size(self) -> int:
+        messages = sum(message.size for message in self.messages)
+        tools = sum(tool.size for tool in self.tools)
+        return _json_length(self.system) + messages + tools
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One whole answer of the model. With no `usage`, the harness estimates it."""
+
+    parts: tuple[Part, ...]
+    finish: Finish = "stop"
+    usage: Usage | None = None
+    origin: Origin = Origin()
+    request_hash: str = ""
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Thinking))
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.parts if isinstance(part, Call)]

@@ -1,0 +1,11 @@
+"""What the model knows of a file, which decides whether it may change it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Seen:
+    blob: str  # the git blob id of the content that it knows
+    unread: tuple[tuple[int, int], ...] = ()  # first and last of each run of lines
+    # Its own command has changed the file since, to the content that `blob` names.
+    outdated: bool = False

@@ -1,0 +1,54 @@
+"""What the harness needs from a model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+from harness.core.errors import ConfigError
+from harness.core.events import Emit
+from harness.core.messages import Reply, Request
+
+
+@dataclass(frozen=True)
+class ContextSize:
+    tokens: int
+    told: bool = True  # by the server; a size from a table gives way to the user's
+
+
+class Client(ABC):
+    """Implement `complete` to drive a model of your own. All else is optional."""
+
+    model = ""
+    effort: str | None = None
+
+    @abstractmethod
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        """One whole reply. Emit `text_delta` and `reasoning_delta` events on the way."""
+
+    async def context_size(self) -> ContextSize | None:
+        return None
+
+    async def models(self) -> list[str]:
+        """The names that `with_options` can be given."""
+        return []
+
+    def with_options(
+        self, *, model: str | None = None, effort: str | None = None
+    ) -> "Client":
+        """A client for another model or effort. This one stays as it is."""
+        raise ConfigError(f"{type(self).__name__} cannot change its model or effort.")
+
+    @property
+    def credentials(self) -> tuple[str, ...]:
+        """Values to keep from commands, the model and the journal."""
+        return ()
+
+    async def warm_up(self) -> None:  # noqa: B027
+        """Does ahead of time what would delay the first request."""
+
+    async def __aenter__(self) -> Self:
+        """Each agent that uses the client enters it, and leaves it when it closes."""
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:  # noqa: B027
+        pass
