@@ -323,9 +323,11 @@ def tree():
     greps = [
         ("grep", {"pattern": rf"file 4999\d|absent{number}"}) for number in range(3)
     ]
-    rg = lambda: (
-        cost([shutil.which("rg"), "-n", greps[0][1]["pattern"], "."], cwd=big).wall
-    )
+
+    def rg():
+        return cost(
+            [shutil.which("rg"), "-n", greps[0][1]["pattern"], "."], cwd=big
+        ).wall
 
     def without():
         path, os.environ["PATH"] = os.environ["PATH"], "/nowhere"
