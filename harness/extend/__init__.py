@@ -1,0 +1,1 @@
+"""What users bring along: MCP servers, hooks, command files and guides."""
