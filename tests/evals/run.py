@@ -1,105 +1,175 @@
-"""Runs the tasks against the endpoint that mini-harness is set up for: python -m tests.evals.run"""
+"""Runs the tasks against a model, and reports each set apart: python -m tests.evals.run
+
+It uses only the library's documented names, so it can measure an earlier release too.
+A key is taken from MINI_HARNESS_API_KEY.
+"""
 
 import argparse
 import asyncio
 import json
 import os
 import tempfile
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from harness import Agent
-from harness.config import load as config
-from harness.config.settings import default_state_dir
-from harness.llm.client import connect
-from tests.evals.tasks import TASKS
+from harness import Agent, OpenAIClient
+from tests.evals import realistic, tuned, untuned
+from tests.evals.task import Task
 from tests.support.helpers import put
 
+SETS = {"tuned": tuned.TASKS, "untuned": untuned.TASKS, "realistic": realistic.TASKS}
+ALL_TASKS = [task for tasks in SETS.values() for task in tasks]
 SAVED = Path(__file__).with_name("saved.json")
 
 
-async def attempt(task, client, **options):
-    """One try in a fresh folder: its figures, and its conversation."""
-    with tempfile.TemporaryDirectory() as scratch:
-        put(workspace := Path(scratch), task.files)
-        limits = {"max_steps": 10, "max_seconds": 300, "check": task.check}
+@dataclass(frozen=True)
+class Figures:
+    """Sums over one or more tries."""
+
+    passes: int = 0
+    steps: int = 0
+    tokens: int = 0
+    seconds: int = 0
+    tries: int = 0
+
+    def __add__(self, other: "Figures") -> "Figures":
+        return Figures(
+            self.passes + other.passes,
+            self.steps + other.steps,
+            self.tokens + other.tokens,
+            self.seconds + other.seconds,
+            self.tries + other.tries,
+        )
+
+    def __str__(self) -> str:
+        if not self.tries:
+            return ""
+        return (
+            f"{self.passes:>3}/{self.tries:<3}{self.steps / self.tries:>6.1f}"
+            f"{self.tokens / self.tries:>8.0f}{self.seconds / self.tries:>6.0f}s"
+        )
+
+
+@dataclass(frozen=True)
+class Attempt:
+    figures: Figures
+    status: str
+    messages: list[dict]
+
+
+@dataclass
+class Results:
+    model: str
+    tasks: dict[str, Figures]
+
+    @classmethod
+    def load(cls, path: Path) -> "Results":
+        stored = json.loads(path.read_text())
+        tasks = {name: Figures(**row) for name, row in stored["tasks"].items()}
+        return cls(stored["model"], tasks)
+
+    def save(self, path: Path) -> None:
+        put(path.parent, {path.name: json.dumps(asdict(self), indent=1) + "\n"})
+
+    def total(self, tasks: list[Task]) -> Figures:
+        return sum((self.tasks.get(task.name, Figures()) for task in tasks), Figures())
+
+
+async def attempt(task: Task, client, **options) -> Attempt:
+    """One try, with a fresh workspace and state folder."""
+    with (
+        tempfile.TemporaryDirectory() as workspace,
+        tempfile.TemporaryDirectory() as state,
+    ):
+        put(Path(workspace), task.files)
         async with Agent(
-            client, mode="auto", workspace=workspace, **limits, **options
+            client,
+            mode="auto",
+            workspace=workspace,
+            state_dir=state,
+            max_steps=task.max_steps,
+            check=task.check,
+            **options,
         ) as agent:
-            summary = [event async for event in agent.run(task.prompt)][-1]
-        last = agent.messages[-1]
-        figures = {
-            "passes": int(
-                task.passes(
-                    workspace, last["content"] if last["role"] == "assistant" else ""
-                )
-            ),
-            "steps": summary["steps"],
-            "tokens": summary["usage"]["input"] + summary["usage"]["output"],
-            "seconds": round(summary["duration_ms"] / 1000),
-        }
-        return figures | {"tries": 1}, agent.messages
-
-
-def add(rows):
-    return {name: sum(row[name] for row in rows) for name in rows[0]}
-
-
-def cells(row):
-    if not row:
-        return ""
-    steps, tokens, seconds = (
-        row[name] / row["tries"] for name in ("steps", "tokens", "seconds")
+            events = [event async for event in agent.run(task.prompt)]
+            messages = agent.messages
+        last = messages[-1]
+        answer = last["content"] if last["role"] == "assistant" else None
+        passed = task.passes(Path(workspace), answer or "")
+    summary = events[-1]
+    figures = Figures(
+        passes=int(passed),
+        steps=summary["steps"],
+        tokens=summary["usage"]["input"] + summary["usage"]["output"],
+        seconds=round(summary["duration_ms"] / 1000),
+        tries=1,
     )
-    return f"{row['passes']:>3}/{row['tries']:<3}{steps:>6.1f}{tokens:>8.0f}{seconds:>6.0f}s"
+    return Attempt(figures, summary["status"], messages)
 
 
-async def main(args):
-    client = connect(config.load(default_state_dir(), {}, os.environ)[0])
-    saved = (
-        json.loads(SAVED.read_text())
-        if SAVED.exists()
-        else {"model": "none", "tasks": {}}
-    )
-    print(
-        f"{'':<22}{'this run':<32}saved run ({saved['model']})\n{'':<22}"
-        + " passes steps  tokens   time    " * 2
-    )
-    results = {}
-    for task in (task for task in TASKS if not args.only or task.name in args.only):
-        rows = []
-        for number in range(args.tries):
-            figures, messages = await attempt(task, client)
-            rows.append(figures)
-            if args.transcripts:
-                put(
-                    args.transcripts,
-                    {
-                        f"{task.name}-{number}-{figures['passes']}.json": json.dumps(
-                            messages, indent=1
-                        )
-                    },
-                )
-        results[task.name] = add(rows)
-        print(
-            f"{task.name:<22}{cells(results[task.name]):<32}{cells(saved['tasks'].get(task.name))}",
-            flush=True,
+def print_row(label: str, now: object, before: object, remark: str = "") -> None:
+    print(f"{label:<24}{now!s:<32}{before!s:<32}{remark}".rstrip(), flush=True)
+
+
+async def measure(task: Task, client, args) -> list[Attempt]:
+    attempts = []
+    for number in range(args.tries):
+        tried = await attempt(
+            task, client, max_seconds=args.max_seconds, sandbox=args.sandbox
         )
-    earlier = [row for name, row in saved["tasks"].items() if name in results]
-    print(
-        f"{'all':<22}{cells(add(list(results.values()))):<32}{cells(earlier and add(earlier))}"
-    )
-    if args.save:
-        SAVED.write_text(
-            json.dumps({"model": client.model, "tasks": results}, indent=1) + "\n"
-        )
+        attempts.append(tried)
+        if args.transcripts:
+            name = f"{task.name}-{number}-{tried.figures.passes}.json"
+            put(args.transcripts, {name: json.dumps(tried.messages, indent=1)})
+    return attempts
+
+
+def connect(args) -> OpenAIClient:
+    given = {"temperature": args.temperature, "api": args.api}
+    options = {name: value for name, value in given.items() if value is not None}
+    key = os.environ.get("MINI_HARNESS_API_KEY")
+    return OpenAIClient(key, args.model, args.base_url, **options)
+
+
+async def main(args) -> None:
+    client = connect(args)
+    earlier = Results.load(args.compare)
+    results = Results(args.model, {})
+    columns = " passes steps  tokens   time"
+    print_row("", f"this run ({results.model})", f"saved run ({earlier.model})")
+    print_row("", columns, columns)
+    for name in args.set:
+        tasks = [task for task in SETS[name] if task.name in args.only]
+        for task in tasks:
+            attempts = await measure(task, client, args)
+            figures = sum((tried.figures for tried in attempts), Figures())
+            results.tasks[task.name] = figures
+            if args.save:
+                results.save(args.save)
+            statuses = " ".join(tried.status for tried in attempts)
+            print_row(task.name, figures, earlier.total([task]), statuses)
+        if tasks:
+            print_row(f"all {name}", results.total(tasks), earlier.total(tasks))
+
+
+def parser() -> argparse.ArgumentParser:
+    names = [task.name for task in ALL_TASKS]
+    made = argparse.ArgumentParser(description=__doc__)
+    add = made.add_argument
+    add("--base-url", required=True)
+    add("--model", required=True)
+    add("--api", choices=["chat", "responses", "messages"])
+    add("--temperature", type=float)
+    add("--sandbox", default="auto")
+    add("--set", nargs="+", choices=list(SETS), default=list(SETS))
+    add("--only", nargs="+", choices=names, default=names, metavar="TASK")
+    add("--tries", type=int, default=1)
+    add("--max-seconds", type=float, default=300, help="the limit for each try")
+    add("--save", type=Path, help="a file to write the figures to, after each task")
+    add("--compare", type=Path, default=SAVED, help="saved figures to show beside them")
+    add("--transcripts", type=Path, help="a folder to write each conversation to")
+    return made
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tries", type=int, default=1)
-    parser.add_argument("--only", nargs="+", choices=[task.name for task in TASKS])
-    parser.add_argument(
-        "--transcripts", type=Path, help="a folder to write each conversation to"
-    )
-    parser.add_argument("--save", action="store_true", help="make this the saved run")
-    asyncio.run(main(parser.parse_args()))
+    asyncio.run(main(parser().parse_args()))

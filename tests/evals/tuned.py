@@ -1,40 +1,8 @@
-"""Ten small tasks, easiest first. Each check lives here, out of the agent's reach, and runs after the turn."""
+"""Ten small tasks, easiest first. The system prompt was tuned on these."""
 
-import subprocess
-import sys
-from dataclasses import dataclass
-
+from tests.evals.task import TESTS, Task, unit_test
 from tests.support.helpers import bash, edit, read, write
 
-
-@dataclass(frozen=True)
-class Task:
-    name: str
-    prompt: str
-    files: dict[str, str]
-    accept: str  # Python, run in the workspace; `answer` is the final reply and `text(path)` a file's content
-    solution: list  # a script that solves it
-    check: str | None = None  # what the agent is given as --check
-
-    def passes(self, workspace, answer):
-        code = f"import json, os\nanswer = {answer!r}\ntext = lambda path: open(path).read()\n{self.accept}"
-        try:
-            return not subprocess.run(
-                [sys.executable, "-Bc", code],
-                cwd=workspace,
-                capture_output=True,
-                timeout=20,
-            ).returncode
-        except subprocess.TimeoutExpired:
-            return False
-
-
-def unit_test(imports, *assertions):
-    body = "".join(f"        self.assertEqual({each})\n" for each in assertions)
-    return f"import unittest\n\n{imports}\n\n\nclass Test(unittest.TestCase):\n    def test_it(self):\n{body}"
-
-
-TESTS = "python3 -B -m unittest"
 TASKS = [
     Task(
         "read-a-fact",
