@@ -8,6 +8,7 @@ from typing import Literal
 from harness.config.planfile import FOLDER as PLANS
 from harness.config.planfile import is_plan
 from harness.safety import commands
+from harness.safety.paths import PathWall
 from harness.safety.syntax import UNKNOWN, Script
 from harness.util.workspace import within
 
@@ -34,6 +35,13 @@ class Effect:
     port: int = 0
     private: bool = False
     own: bool = False  # a file of the harness's making: saved output, or a new plan
+    looks: bool = False  # every part of the command only looks
+    server: bool = False  # `tool` belongs to an MCP server
+
+
+def describe_command(command: str, wall: PathWall) -> Effect:
+    """What a shell command would do, as far as its text tells. Nothing is run."""
+    return command_effect(Script(command, wall.workspace, wall.home), wall.workspace)
 
 
 def command_effect(script: Script, workspace: str) -> Effect:

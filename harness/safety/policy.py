@@ -2,13 +2,15 @@
 
 import os
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
 from harness.config.planfile import is_plan
-from harness.config.settings import RULE, Mode
+from harness.config.rules import split_rule
+from harness.config.settings import Mode
 from harness.safety.effects import Effect, command_effect
 from harness.safety.paths import PathWall
 from harness.safety.prefixes import END, essence, prefix
@@ -27,6 +29,7 @@ class Policy:
     fetch_hosts: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    repository: str = ""  # the top of the work tree that holds the workspace
 
     @cached_property
     def _unreadable(self) -> list[str]:
@@ -48,6 +51,9 @@ class Decision:
         str, ...
     ] = ()  # the rules that "always" would add; empty where it is not on offer
     once: bool = False  # a plain yes adds them too
+    lasting: bool = False  # and they are remembered for the project
+    read_only: bool = False  # it is allowed only in a read-only, offline sandbox
+    advice: str = ""  # the options with which it would run unasked
 
 
 ALLOW = Decision("allow")
@@ -71,6 +77,12 @@ def matches(path: str, globs: list[str] | tuple[str, ...], workspace: str) -> bo
         within(path, workspace)
         and glob.globmatch(relative(path, workspace), patterns, flags=flags)
     )
+
+
+def unlifted(paths: Iterable[str], policy: Policy) -> list[str]:
+    """Those of the absolute paths that no `delete` rule lets commands change."""
+    globs = _arguments(policy.allow, "delete")
+    return [path for path in paths if not matches(path, globs, policy.wall.workspace)]
 
 
 def breach(effect: Effect, policy: Policy) -> str:
@@ -144,8 +156,8 @@ def _wall(effect: Effect, policy: Policy) -> str:
 
 
 def _arguments(rules: tuple[str, ...], kind: str) -> list[str]:
-    parsed = (RULE.fullmatch(rule) for rule in rules)
-    return [found[2] or "" for found in parsed if found and found[1] == kind]
+    parsed = map(split_rule, rules)
+    return [rule.argument for rule in parsed if rule and rule.kind == kind]
 
 
 def _named(name: str, rules: tuple[str, ...], kind: str) -> bool:

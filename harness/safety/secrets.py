@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -161,6 +161,16 @@ class Secrets:
         for value, mask in self._masks.items():
             text = text.replace(value, mask)
         return text
+
+    def mask_output(self, text: str) -> str:
+        return self.mask(text)
+
+    def masker(self, path: str) -> Callable[[str], str]:
+        """The function that masks the text of this file, whole or line by line."""
+        if not is_env_file(os.path.basename(path)):
+            return self.mask
+        self.learn([path])
+        return self.mask_output
 
     def masks_in(self, text: str) -> list[str]:
         return [mask for mask in self._masks.values() if mask in text]
