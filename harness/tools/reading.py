@@ -91,7 +91,7 @@ def _read(context: Context, offset: int, limit: int, stop: threading.Event) -> R
             page = _page(context, stream, offset, limit, stop) or "[Empty file.]"
     if found.encoding != "utf-8":
         page += f"\n[Not UTF-8: read as {found.encoding}.]"
-    elif found.strays:
+    elif found.damaged:
         page += "\n[Some bytes are not UTF-8 and show as \ufffd. Edit around them.]"
     return Result(page, seen={target: blob_id(data)})
 

@@ -1,150 +1,163 @@
-"""Line diffs that stay quick on long files, where difflib alone takes quadratic time."""
+"""Unified diffs."""
 
-from bisect import bisect
-from collections import Counter
-from difflib import Match, SequenceMatcher
-from itertools import count
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from harness.util.alignment import shared_lines
 from harness.util.text import lines
 
-EFFORT = 1_000_000  # search steps for one diff; after that, lines between anchors are compared in one pass
+__all__ = ["Change", "Diff", "count_lines", "shared_lines", "unified"]
+
+CONTEXT = 3
+# Comparing costs some hundred bytes a line, so a bounded diff stops here on each side.
+BOUND_LINES = 40_000
+BOUND_CHARACTERS = 2 << 20
+_BLOCK = 4096
 
 
-def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """The longest run, in order, of lines that occur once on each side."""
-    in_old, in_new = Counter(old), Counter(new)
-    place = {
-        line: j for j, line in enumerate(new) if in_new[line] == 1 and in_old[line] == 1
-    }
-    ends: list[int] = []
-    before: dict[
-        int, tuple[int, int]
-    ] = {}  # by place in `new`: the place in `old`, and the anchor before
-    for i, line in enumerate(old):
-        if (j := place.get(line)) is not None:
-            length = bisect(ends, j)
-            before[j] = i, ends[length - 1] if length else -1
-            ends[length : length + 1] = [j]
-    found, j = [], ends[-1] if ends else -1
-    while j >= 0:
-        found.append((before[j][0], j))
-        j = before[j][1]
-    return found[::-1]
+class Change(NamedTuple):
+    """Neighbouring lines that give way to others, as two slices of line numbers from 0."""
+
+    old_start: int
+    old_end: int
+    new_start: int
+    new_end: int
 
 
-def _fewest_edits(
-    old: list[str], new: list[str], effort: int
-) -> tuple[list[tuple[int, int]] | None, int]:
-    """The lines that stay, by Myers's greedy search, or None if that takes too long; and the effort left."""
-    both = set(old) & set(new)
-    left, right = (
-        [at for at, line in enumerate(side) if line in both] for side in (old, new)
-    )
-    a, b = [old[at] for at in left], [new[at] for at in right]
-    # For each diagonal: how far along `a` the best path is, and its runs of equal lines as a linked list.
-    best: dict[int, tuple[int, Any]] = {1: (0, None)}
-    for edits in count():
-        for k in range(-edits, edits + 1, 2):
-            down = k == -edits or (k != edits and best[k - 1][0] < best[k + 1][0])
-            x, runs = best[k + 1 if down else k - 1]
-            start = x = x + (not down)
-            while x < len(a) and x - k < len(b) and a[x] == b[x - k]:
-                x += 1
-            best[k] = x, runs = x, (start, x, k, runs) if x > start else runs
-            effort -= 1 + x - start
-            if x >= len(a) and x - k >= len(b):
-                pairs: list[tuple[int, int]] = []
-                while runs:
-                    start, x, k, runs = runs
-                    pairs += [
-                        (left[at], right[at - k]) for at in reversed(range(start, x))
-                    ]
-                return pairs[::-1], effort
-        if effort < 0:
-            break
-    return None, effort
+def count_lines(text: str, end: int | None = None) -> int:
+    """How many lines `text[:end]` has, without making them."""
+    end = len(text) if end is None else end
+    endings = sum(text.count(ending, 0, end) for ending in "\r\n")
+    endings -= text.count("\r\n", 0, end)
+    unfinished = end > 0 and text[end - 1] not in "\r\n"
+    return endings + 1 if unfinished else endings
 
 
-def _quickly(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """Lines that stay, in one pass. It is right for changes in place, only additions or only removals."""
-    if len(old) == len(new):
-        return [(at, at) for at, line in enumerate(old) if line == new[at]]
-    short, long = sorted((old, new), key=len)
-    pairs: list[tuple[int, int]] = []
-    for at, line in enumerate(long):
-        if (done := len(pairs)) < len(short) and line == short[done]:
-            pairs.append((done, at) if short is old else (at, done))
-    return pairs
+def unified(before: str, after: str, name: str, context: int = CONTEXT) -> str:
+    return Diff(before, after, context).unified(name, context)
 
 
-def shared_lines(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """The places, in `old` and in `new`, of the lines that stay."""
-    pairs: list[tuple[int, int]] = []
-    i, j, effort = 0, 0, EFFORT
-    for anchor in (*_anchors(old, new), (len(old), len(new))):
-        end_i, end_j = anchor
-        while i < end_i and j < end_j and old[i] == new[j]:
-            pairs.append((i, j))
-            i, j = i + 1, j + 1
-        while i < end_i and j < end_j and old[end_i - 1] == new[end_j - 1]:
-            end_i, end_j = end_i - 1, end_j - 1
-        found = None
-        if i < end_i and j < end_j and effort > 0:
-            found, effort = _fewest_edits(old[i:end_i], new[j:end_j], effort)
-        pairs += [
-            (i + a, j + b)
-            for a, b in (
-                _quickly(old[i:end_i], new[j:end_j]) if found is None else found
-            )
+class Diff:
+    """Two texts, compared once, to be shown with up to `context` lines around a change.
+
+    A `bounded` one takes little memory whatever the texts, but may not be `complete`.
+    """
+
+    def __init__(
+        self, before: str, after: str, context: int = CONTEXT, bounded: bool = False
+    ) -> None:
+        start, tail = _same_ends(before, after, context)
+        old_end, new_end = len(before) - tail, len(after) - tail
+        old_stop, new_stop = old_end, new_end
+        if bounded:
+            old_stop = _bound(before, start, old_end)
+            new_stop = _bound(after, start, new_end)
+        self.complete = (old_stop, new_stop) == (old_end, new_end)
+        self._first = count_lines(before, start)
+        self._old = lines(before[start:old_stop])
+        self._new = lines(after[start:new_stop])
+        self._changes = list(_changes(self._old, self._new))
+        if not self.complete:
+            self._drop_change_at_bound()
+        have_lines = "\n" in before and "\n" in after
+        self._endings_differ = have_lines and ("\r\n" in before) != ("\r\n" in after)
+
+    @property
+    def changes(self) -> list[Change]:
+        return [
+            Change(*(number + self._first for number in change))
+            for change in self._changes
         ]
-        pairs += zip(
-            range(end_i, anchor[0] + 1), range(end_j, anchor[1] + 1), strict=True
-        )
-        i, j = anchor[0] + 1, anchor[1] + 1
-    return pairs[:-1]
+
+    def unified(self, name: str, context: int = CONTEXT) -> str:
+        rows = [
+            row for hunk in self._hunks(context) for row in self._rows(hunk, context)
+        ]
+        if not rows:
+            return ""
+        if self._endings_differ:
+            rows.append("\\ Line endings changed")
+        if not self.complete:
+            rows.append("\\ The rest of the change is too large to show")
+        return "\n".join([f"--- a/{name}", f"+++ b/{name}", *rows])
+
+    def _drop_change_at_bound(self) -> None:
+        """The two sides are cut at different lines, which looks like a change."""
+        if len(self._changes) < 2:
+            return
+        last = self._changes[-1]
+        if (last.old_end, last.new_end) == (len(self._old), len(self._new)):
+            self._changes.pop()
+            del self._old[last.old_start :]
+
+    def _hunks(self, context: int) -> list[list[Change]]:
+        hunks: list[list[Change]] = []
+        for change in self._changes:
+            if not hunks or change.old_start - hunks[-1][-1].old_end > 2 * context:
+                hunks.append([])
+            hunks[-1].append(change)
+        return hunks
+
+    def _rows(self, hunk: list[Change], context: int) -> Iterator[str]:
+        first, last = hunk[0], hunk[-1]
+        above = min(context, first.old_start)
+        below = min(context, len(self._old) - last.old_end)
+        old_range = self._range(first.old_start - above, last.old_end + below)
+        new_range = self._range(first.new_start - above, last.new_end + below)
+        yield f"@@ -{old_range} +{new_range} @@"
+        done = first.old_start - above
+        for change in hunk:
+            yield from self._marked(" ", self._old[done : change.old_start])
+            yield from self._marked("-", self._old[change.old_start : change.old_end])
+            yield from self._marked("+", self._new[change.new_start : change.new_end])
+            done = change.old_end
+        yield from self._marked(" ", self._old[done : done + below])
+
+    def _range(self, start: int, end: int) -> str:
+        """An empty range is named by the line before it."""
+        number = self._first + start + 1 if end > start else self._first + start
+        return f"{number},{end - start}"
+
+    def _marked(self, sign: str, rows: list[str]) -> Iterator[str]:
+        for row in rows:
+            yield sign + row.rstrip("\r\n")
+        if rows and not rows[-1].endswith(("\n", "\r")):
+            yield "\\ No newline at end of file"
 
 
-class _Matcher(SequenceMatcher):  # type: ignore[type-arg]
-    def __init__(self, old: list[str], new: list[str]) -> None:
-        super().__init__()
-        runs: list[list[int]] = []
-        for i, j in shared_lines(old, new):
-            if runs and (runs[-1][0] + runs[-1][2], runs[-1][1] + runs[-1][2]) == (
-                i,
-                j,
-            ):
-                runs[-1][2] += 1
-            else:
-                runs.append([i, j, 1])
-        self._blocks = [Match(*run) for run in (*runs, [len(old), len(new), 0])]
-
-    def get_matching_blocks(self) -> list[Match]:
-        return self._blocks
+def _changes(old: list[str], new: list[str]) -> Iterator[Change]:
+    old_start = new_start = 0
+    for old_end, new_end in (*shared_lines(old, new), (len(old), len(new))):
+        if old_end > old_start or new_end > new_start:
+            yield Change(old_start, old_end, new_start, new_end)
+        old_start, new_start = old_end + 1, new_end + 1
 
 
-def unified(before: str, after: str, name: str, context: int = 3) -> str:
-    old, new, rows = lines(before), lines(after), []
-    for hunk in _Matcher(old, new).get_grouped_opcodes(context):
-        (_, i, _, j, _), (_, _, end_i, _, end_j) = hunk[0], hunk[-1]
-        rows.append(
-            f"@@ -{i + (end_i > i)},{end_i - i} +{j + (end_j > j)},{end_j - j} @@"
-        )
-        for tag, i, end_i, j, end_j in hunk:
-            sides = (
-                [(" ", old[i:end_i])]
-                if tag == "equal"
-                else [("-", old[i:end_i]), ("+", new[j:end_j])]
-            )
-            for sign, side in sides:
-                rows += [sign + line.rstrip("\r\n") for line in side]
-                if side and not side[-1].endswith(("\n", "\r")):
-                    rows.append("\\ No newline at end of file")
-    if (
-        rows
-        and ("\r\n" in before) != ("\r\n" in after)
-        and "\n" in before
-        and "\n" in after
+def _same_ends(before: str, after: str, context: int) -> tuple[int, int]:
+    """How many characters at the start and the end are whole lines that no hunk shows."""
+    shorter = min(len(before), len(after))
+    head = 0
+    while head + _BLOCK <= shorter and before.startswith(
+        after[head : head + _BLOCK], head
     ):
-        rows.append("\\ Line endings changed")
-    return "\n".join([f"--- a/{name}", f"+++ b/{name}", *rows]) if rows else ""
+        head += _BLOCK
+    tail = 0
+    while head + tail + _BLOCK <= shorter and before.endswith(
+        after[len(after) - tail - _BLOCK : len(after) - tail], 0, len(before) - tail
+    ):
+        tail += _BLOCK
+    end = len(before) - tail
+    for _ in range(context + 1):
+        head = before.rfind("\n", 0, max(head - 1, 0)) + 1
+        end = before.find("\n", end) + 1 or len(before)
+    return head, len(before) - end
+
+
+def _bound(text: str, start: int, end: int) -> int:
+    """Where a bounded diff stops reading `text[start:end]`: behind a whole line."""
+    stop = start
+    for _ in range(BOUND_LINES):
+        stop = text.find("\n", stop, end) + 1 or end
+        if stop == end or stop - start > BOUND_CHARACTERS:
+            break
+    return stop

@@ -12,8 +12,10 @@ BOMS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-# Stateless supersets of ASCII, so that a wrong guess still leaves code readable and editable.
+# Stateless supersets of ASCII, so that code stays editable after a wrong guess.
 LEGACY = ["cp1252", "gb18030", "cp932", "euc_jp", "cp949", "big5", "cp1251"]
+BINARY_SAMPLE = 8192
+NOT_ASCII = bytes(range(128, 256))
 
 
 @dataclass(frozen=True)
@@ -21,21 +23,51 @@ class Text:
     text: str = ""
     encoding: str = "utf-8"
     bom: bytes = b""
-    strays: int = 0  # bytes that are not valid in UTF-8 text; each stands in `text` as a lone surrogate
+    # Some bytes are not valid UTF-8. Each stands in `text` as a lone surrogate.
+    damaged: bool = False
 
     def encode(self, text: str) -> bytes:
+        errors = "surrogateescape" if self.damaged else "strict"
         try:
-            return self.bom + text.encode(
-                self.encoding, "surrogateescape" if self.strays else "strict"
-            )
+            return self.bom + text.encode(self.encoding, errors)
         except UnicodeEncodeError as error:
             raise ToolError(
-                f"The file's encoding, {self.encoding}, cannot hold {text[error.start]!r}. Use an escape or "
-                "another character, or convert the file with iconv first."
+                f"The file's encoding, {self.encoding}, cannot hold "
+                f"{text[error.start]!r}. Use an escape or another character, or "
+                "convert the file with iconv first."
             ) from None
 
 
-def _exact(data: bytes, encoding: str) -> str | None:
+def decode(data: bytes) -> Text | None:
+    """None if the data is binary."""
+    bom = _bom(data)
+    encoding = BOMS.get(bom, "utf-8")
+    body = data[len(bom) :]
+    if encoding == "utf-8" and b"\0" in body[:BINARY_SAMPLE]:
+        return None
+    text = _exactly(body, encoding)
+    if text is not None:
+        return Text(text, encoding, bom)
+    if encoding != "utf-8":
+        return None
+    if bom or _is_mostly_utf8(body):
+        return Text(body.decode(errors="surrogateescape"), encoding, bom, damaged=True)
+    return _guess(body)
+
+
+def decode_start(sample: bytes) -> Text | None:
+    """Like `decode`, for the start of a file, which may end inside a character."""
+    encoding = BOMS.get(_bom(sample), "utf-8")
+    if encoding == "utf-8":
+        return decode(sample.rstrip(NOT_ASCII))
+    return decode(sample) or decode(sample[:-2])
+
+
+def _bom(data: bytes) -> bytes:
+    return next((bom for bom in BOMS if data.startswith(bom)), b"")
+
+
+def _exactly(data: bytes, encoding: str) -> str | None:
     try:
         text = data.decode(encoding)
         return text if encoding == "utf-8" or text.encode(encoding) == data else None
@@ -43,26 +75,20 @@ def _exact(data: bytes, encoding: str) -> str | None:
         return None
 
 
-def decode(data: bytes) -> Text | None:
-    """None if the data is binary."""
-    bom = next((bom for bom in BOMS if data.startswith(bom)), b"")
-    encoding, body = BOMS.get(bom, "utf-8"), data[len(bom) :]
-    if encoding == "utf-8" and b"\0" in body[:8192]:
-        return None
-    if (text := _exact(body, encoding)) is not None:
-        return Text(text, encoding, bom)
-    if encoding != "utf-8":
-        return None
-    # Other encodings form valid UTF-8 only by chance, so text that mostly does is UTF-8 with some damage.
-    text, valid = body.decode(errors="surrogateescape"), body.decode(errors="ignore")
-    strays = len(text) - len(valid)
-    if bom or len(valid) - len(valid.encode("ascii", "ignore")) > 2 * strays:
-        return Text(text, encoding, bom, strays)
+def _is_mostly_utf8(data: bytes) -> bool:
+    """Other encodings form valid UTF-8 only by chance."""
+    valid = data.decode(errors="ignore")
+    invalid_bytes = len(data) - len(valid.encode())
+    beyond_ascii = len(valid) - len(valid.encode("ascii", "ignore"))
+    return beyond_ascii > 2 * invalid_bytes
+
+
+def _guess(data: bytes) -> Text:
     from charset_normalizer import from_bytes
 
-    guess = from_bytes(body, cp_isolation=LEGACY).best()
-    if guess and (text := _exact(body, guess.encoding)) is not None:
-        return Text(text, guess.encoding)
-    return Text(
-        body.decode("latin-1"), "latin-1"
-    )  # the one reading that keeps any bytes
+    guess = from_bytes(data, cp_isolation=LEGACY).best()
+    if guess:
+        text = _exactly(data, guess.encoding)
+        if text is not None:
+            return Text(text, guess.encoding)
+    return Text(data.decode("latin-1"), "latin-1")  # it can hold any bytes

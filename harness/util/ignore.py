@@ -1,117 +1,225 @@
-"""`.gitignore` rules, inside and outside a repository, and a walk that obeys them."""
+"""Git's ignore rules, inside and outside a repository, and a walk that obeys them."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.util.gitconfig import GitConfig, read_text
+from harness.util.gitindex import read_index
+from harness.util.wildmatch import NOTHING, bytewise, translate
 from harness.util.workspace import SKIPPED, is_venv, repository_root, within
+
+Entry = os.DirEntry[str]
+
+_UP_TO_TRAILING_SPACES = re.compile(r"(?: *+(?:\\.|[^ ]))*+", re.DOTALL)
 
 
 class _Run(NamedTuple):
-    """Neighbouring patterns with one verdict, joined so that a long file costs a few matches per path."""
+    """Neighbouring patterns with one verdict, joined so that many cost one match.
+
+    Both expressions are matched against text that ends in "/" for a folder.
+    """
 
     ignores: bool
-    skip: int  # length of the prefix that anchored patterns are relative to
+    base: int  # the length of the folder that `path` starts from
     name: re.Pattern[str]
     path: re.Pattern[str]
 
 
-def _parse(folder: str, name: str) -> tuple[_Run, ...]:
-    """A file's rules, the strongest first. They are matched against names that end in "/" for folders."""
-    file = f"{folder}/{name}"
-    if not (os.path.isfile(file) and os.access(file, os.R_OK)):
-        return ()
-    from wcmatch import glob
-
-    rows = Path(file).read_text("utf-8-sig", "surrogateescape").split("\n")
-    patterns = [
-        re.sub(r"(?<!\\) +$", "", row)
-        for row in rows
-        if row.strip() and not row.startswith("#")
-    ]
+@lru_cache(maxsize=1024)
+def _parse(text: str, folder: str, ignores_case: bool) -> tuple[_Run, ...]:
+    """The rules in an ignore file for `folder`, the strongest first."""
+    rows = [row for row in bytewise(text).split("\n") if not row.startswith("#")]
+    flags = re.DOTALL | re.ASCII
+    if ignores_case:
+        flags |= re.IGNORECASE
+    base = len(bytewise(folder).rstrip("/")) + 1
     runs = []
-    for ignores, group in groupby(
-        patterns, lambda pattern: not pattern.startswith("!")
-    ):
-        names: list[str] = []
-        paths: list[str] = []
-        for pattern in group:
-            pattern = re.sub(r"/\*\*$", "/**/*", pattern.removeprefix("!"))
-            regexes, _ = glob.translate(
-                pattern.lstrip("/"), flags=glob.GLOBSTAR | glob.DOTGLOB | glob.CASE
-            )
-            (paths if "/" in pattern[:-1] else names).extend(regexes)
-        joined = (re.compile("|".join(regexes) or "(?!)") for regexes in (names, paths))
-        runs.append(_Run(ignores, len(folder.rstrip("/")) + 1, *joined))
+    for negated, group in groupby(filter(None, rows), lambda row: row[0] == "!"):
+        names, paths = [NOTHING], [NOTHING]
+        for row in group:
+            pattern = _UP_TO_TRAILING_SPACES.findall(row.removeprefix("!"))[0]
+            ending = "(?<!/)/" if pattern.endswith("/") else "(?<!/)/?"
+            pattern = pattern.removesuffix("/")
+            expressions = paths if "/" in pattern else names
+            expressions.append(translate(pattern.removeprefix("/")) + ending)
+        name, path = (re.compile("|".join(each), flags) for each in (names, paths))
+        runs.append(_Run(not negated, base, name, path))
     return tuple(reversed(runs))
 
 
+@lru_cache(maxsize=8)
+def _indexed(git_folder: str, hash_size: int, _version: object) -> list[str]:
+    return sorted(entry.path for entry in read_index(git_folder, hash_size))
+
+
+class _WorkTree:
+    """A repository, or a plain folder that is treated as one."""
+
+    def __init__(self, top: str) -> None:
+        self._config = GitConfig(top)
+        self._base = len(top.rstrip("/")) + 1
+
+    def rules(self, file: str, folder: str) -> tuple[_Run, ...]:
+        text = read_text(file)
+        return _parse(text, folder, self._config.ignores_case) if text else ()
+
+    def excludes(self) -> tuple[_Run, ...]:
+        weaker, stronger = self._config.exclude_files
+        top = self._config.top
+        return self.rules(stronger, top) + self.rules(weaker, top)
+
+    @cached_property
+    def _tracked(self) -> list[str]:
+        folder = self._config.git_folder
+        try:
+            info = os.stat(f"{folder}/index")
+            version = info.st_ino, info.st_size, info.st_ctime_ns
+            return _indexed(folder, self._config.hash_size, version)
+        except (OSError, ValueError):
+            return []
+
+    def tracks(self, path: str) -> bool:
+        name = path[self._base :]
+        return self._first_from(name) == name
+
+    def tracks_below(self, folder: str) -> bool:
+        start = folder[self._base :] + "/"
+        return self._first_from(start).startswith(start)
+
+    def _first_from(self, name: str) -> str:
+        place = bisect_left(self._tracked, name)
+        return self._tracked[place] if place < len(self._tracked) else ""
+
+
+class _Folder(NamedTuple):
+    """What holds for the entries of one folder."""
+
+    tree: _WorkTree
+    rules: tuple[_Run, ...]
+    shut: bool  # it is ignored, so only tracked files in it count
+
+    def matches(self, path: str, is_folder: bool) -> bool:
+        path = bytewise(path)
+        start = path.rfind("/") + 1
+        if is_folder:
+            path += "/"
+        for ignores, base, by_name, by_path in self.rules:
+            if by_name.fullmatch(path, start) or by_path.fullmatch(path, base):
+                return ignores
+        return False
+
+    def hides(self, file: str) -> bool:
+        ignored = self.shut or self.matches(file, False)
+        return ignored and not self.tree.tracks(file)
+
+
+def _nothing(_path: str) -> None:
+    pass
+
+
 class Ignore:
-    """The rules in force in and below `top`. Paths are absolute."""
+    """The rules in force in and below `top`. Paths are absolute.
+
+    As in git, a tracked file is never ignored, and a nested repository has only its own
+    rules. Beyond git, dependencies and caches count as ignored though no rule says so.
+    """
 
     def __init__(self, top: str) -> None:
         self.top = top
-        self._rules: dict[str, tuple[_Run, ...]] = {}
-        self._shut: dict[str, bool] = {top: False}
+        self._folders: dict[str, _Folder] = {}
 
     @classmethod
     def around(cls, folder: str, workspace: str) -> "Ignore":
-        """The rules for a walk from `folder`. Naming an ignored folder lifts the rules from above it."""
-        top = repository_root(Path(folder)) or (
-            workspace if within(folder, workspace) else folder
-        )
-        rules = cls(str(top))
+        """The rules for a walk from `folder`. Naming an ignored one lifts those above."""
+        outermost = workspace if within(folder, workspace) else folder
+        rules = cls(str(repository_root(Path(folder)) or outermost))
         return cls(folder) if rules.shut(folder) else rules
 
-    def _in_force(self, folder: str) -> tuple[_Run, ...]:
-        if folder not in self._rules:
-            above = (
-                _parse(folder, ".git/info/exclude")
-                if folder == self.top
-                else self._in_force(os.path.dirname(folder))
-            )
-            self._rules[folder] = _parse(folder, ".gitignore") + above
-        return self._rules[folder]
-
     def matches(self, path: str, is_folder: bool) -> bool:
-        """Whether the rules ignore this entry, given that its parent is not ignored."""
-        parent, _, name = path.rpartition("/")
-        end = "/" if is_folder else ""
-        for run in self._in_force(parent or "/"):
-            if run.name.match(name + end) or run.path.match(path[run.skip :] + end):
-                return run.ignores
-        return False
+        """Whether a pattern ignores this entry, whatever holds for its parent."""
+        return self._folder(os.path.dirname(path)).matches(path, is_folder)
 
     def shut(self, folder: str) -> bool:
-        """Whether a walk from the top never enters `folder`."""
-        if folder not in self._shut:
-            parent, name = os.path.split(folder)
-            self._shut[folder] = (
-                name in SKIPPED
-                or self.shut(parent)
-                or self.matches(folder, True)
-                or is_venv(folder)
-            )
-        return self._shut[folder]
+        """Whether `folder` is ignored, apart from any tracked files in it."""
+        return self._folder(folder).shut
 
     def hides(self, file: str) -> bool:
-        return self.shut(file.rpartition("/")[0] or "/") or self.matches(file, False)
+        return self._folder(os.path.dirname(file)).hides(file)
 
-    def walk(self, folder: str) -> Iterator[os.DirEntry[str]]:
-        """Everything but folders below `folder`, shallowest first. Links are listed, never followed."""
-        queue = [folder]
-        for current in queue:
-            with suppress(OSError), os.scandir(current) as entries:
-                rules = self._in_force(current)
-                for entry in entries:
-                    if entry.is_dir(follow_symlinks=False):
-                        if not self.shut(entry.path):
-                            queue.append(entry.path)
-                    elif entry.name != ".git" and not (
-                        rules and self.matches(entry.path, False)
-                    ):
+    def walk(
+        self,
+        folder: str,
+        ignored: Callable[[str], None] = _nothing,
+        unreadable: Callable[[str], None] = _nothing,
+    ) -> Iterator[Entry]:
+        """Everything but folders below `folder`, shallowest first. No link is followed.
+
+        The callbacks learn what is left out, a folder with "/" at its end.
+        """
+        queue = deque([folder])
+        while queue:
+            current = queue.popleft()
+            here = self._folder(current)
+            has_rules = here.shut or bool(here.rules)
+            for entry in entries(current, unreadable):
+                if not entry.is_dir(follow_symlinks=False):
+                    if has_rules and here.hides(entry.path):
+                        ignored(entry.path)
+                    else:
                         yield entry
+                elif self.shut(entry.path) and not here.tree.tracks_below(entry.path):
+                    ignored(entry.path + "/")
+                else:
+                    queue.append(entry.path)
+
+    def _folder(self, folder: str) -> _Folder:
+        if folder not in self._folders:
+            self._folders[folder] = self._enter(folder)
+        return self._folders[folder]
+
+    def _enter(self, folder: str) -> _Folder:
+        parent, name = os.path.split(folder)
+        if folder in (self.top, parent):
+            return _top_of_tree(folder)
+        above = self._folder(parent)
+        shut = (
+            above.shut
+            or name in SKIPPED
+            or above.matches(folder, True)
+            or is_venv(folder)
+        )
+        if os.access(f"{folder}/.git", os.F_OK) and (
+            not shut or above.tree.tracks(folder)
+        ):
+            return _top_of_tree(folder)
+        if shut:
+            return above._replace(shut=True)
+        return _with_own_rules(above, folder)
+
+
+def _top_of_tree(folder: str) -> _Folder:
+    tree = _WorkTree(folder)
+    return _with_own_rules(_Folder(tree, tree.excludes(), shut=False), folder)
+
+
+def _with_own_rules(above: _Folder, folder: str) -> _Folder:
+    file = f"{folder}/.gitignore"
+    if not os.access(file, os.R_OK) or os.path.islink(file):  # git follows no link here
+        return above
+    return above._replace(rules=above.tree.rules(file, folder) + above.rules)
+
+
+def entries(folder: str, unreadable: Callable[[str], None]) -> Iterator[Entry]:
+    """What is in a folder, but for `.git`."""
+    try:
+        with os.scandir(folder) as found:
+            yield from (entry for entry in found if entry.name != ".git")
+    except OSError:
+        unreadable(folder + "/")
