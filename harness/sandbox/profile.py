@@ -1,17 +1,13 @@
 """What a confined command may touch, said once for all back ends."""
 
-import glob
 import os
-import re
-import shutil
-import tempfile
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.config.settings import Settings
-from harness.util.workspace import git_folder
+from harness.util.workspace import git_folder, within
 
+# From the home folder.
 CREDENTIALS = (
     ".aws",
     ".azure",
@@ -31,39 +27,47 @@ CREDENTIALS = (
     ".cargo/credentials.toml",
     ".gem/credentials",
     ".terraform.d/credentials.tfrc.json",
+    ".cache/huggingface/token",
+    ".cache/huggingface/stored_tokens",
+    ".huggingface/token",
+    ".kaggle",
+    ".config/hub",
+    ".config/glab-cli/config.yml",
+    ".config/rclone/rclone.conf",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".local/share/uv/credentials",
+    ".config/doctl",
+    ".config/op",
+    ".config/sops/age",
+    ".config/containers/auth.json",
+    ".config/github-copilot",
+    ".config/pypoetry/auth.toml",
+    ".oci",
+    ".s3cfg",
+    ".boto",
+    ".my.cnf",
+    ".databrickscfg",
+    ".fly/config.yml",
+    ".pulumi/credentials.json",
+    ".gemini/oauth_creds.json",
+    ".local/share/opencode/auth.json",
     ".local/share/keyrings",
     "Library/Keychains",
     ".mini-harness",
 )
-# Each cache, with the program whose presence makes it worth creating: a confined one could not.
-CACHES = {
-    ".cache": "sh",
-    ".npm": "npm",
-    ".cargo/registry": "cargo",
-    ".cargo/git": "cargo",
-    "go/pkg": "go",
-    ".m2/repository": "mvn",
-    ".gradle/caches": "gradle",
-    ".local/share/pnpm/store": "pnpm",
-    ".yarn/berry": "yarn",
-    ".bun/install/cache": "bun",
-    "Library/Caches": "sandbox-exec",
-}
-CACHE_VARIABLES = (
-    ("XDG_CACHE_HOME", ""),
-    ("UV_CACHE_DIR", ""),
-    ("CARGO_HOME", "registry"),
-    ("CARGO_HOME", "git"),
-    ("GOPATH", "pkg"),
+# Where a variable moves one of those stores.
+MOVED_CREDENTIALS = (
+    ("XDG_CACHE_HOME", "huggingface/token"),
+    ("XDG_CACHE_HOME", "huggingface/stored_tokens"),
+    ("XDG_CONFIG_HOME", "gh/hosts.yml"),
+    ("XDG_CONFIG_HOME", "git/credentials"),
+    ("HF_HOME", "token"),
+    ("HF_HOME", "stored_tokens"),
+    ("CARGO_HOME", "credentials"),
+    ("CARGO_HOME", "credentials.toml"),
+    ("DOCKER_CONFIG", "config.json"),
 )
-SSH_CONFIG = "/etc/ssh/ssh_config"
-
-
-def ssh_public(name: str) -> bool:
-    """Whether this entry of ~/.ssh is one that ssh needs and that holds no private key."""
-    return name.startswith(
-        ("config", "known_hosts", "allowed_signers", "agent")
-    ) or name.endswith(".pub")
 
 
 @dataclass(frozen=True)
@@ -75,75 +79,62 @@ class Profile:
     hidden: tuple[str, ...] = ()
     network: bool = True
     copies: tuple[tuple[str, str], ...] = ()  # each is shown in place of its original
+    devices: tuple[str, ...] = ()  # beyond /dev/null and its like
+    sealed: bool = False  # no sockets, nor any other way to change what is outside
+
+    def opens(self, path: str) -> bool:
+        """Whether `path` lies in a writable folder."""
+        return any(within(path, folder) for folder in self.writable)
+
+    @property
+    def pinned(self) -> tuple[str, ...]:
+        """The folders that must keep their names, or a guarded path would move with them."""
+        above = {
+            folder
+            for path in self.read_only + self.hidden
+            for folder in Path(path).parents
+        }
+        movable = (folder for folder in above if self.opens(str(folder.parent)))
+        return tuple(sorted(map(str, movable)))
 
 
-def existing(paths: list[Path]) -> tuple[str, ...]:
-    return tuple(
-        dict.fromkeys(os.path.realpath(path) for path in paths if os.path.exists(path))
-    )
+def existing(paths: Iterable[str | Path]) -> tuple[str, ...]:
+    real = (os.path.realpath(path) for path in paths if os.path.exists(path))
+    return tuple(dict.fromkeys(real))
+
+
+def outermost(paths: Iterable[str]) -> tuple[str, ...]:
+    """`paths` without those that lie inside another."""
+    kept: list[str] = []
+    for path in sorted(paths, key=lambda path: path.split("/")):
+        if not kept or not within(path, kept[-1]):
+            kept.append(path)
+    return tuple(kept)
+
+
+def ssh_public(name: str) -> bool:
+    """Whether this entry of ~/.ssh is one that ssh needs and that holds no private key."""
+    needed = ("config", "known_hosts", "allowed_signers", "agent")
+    return name.startswith(needed) or name.endswith(".pub")
+
+
+def hidden(state: Path) -> tuple[str, ...]:
+    home = Path.home()
+    stores = [home / store for store in CREDENTIALS]
+    stores += [
+        Path(os.environ[variable], store)
+        for variable, store in MOVED_CREDENTIALS
+        if os.environ.get(variable)
+    ]
+    keys = [
+        path
+        for path in home.glob(".ssh/*")
+        if not ssh_public(path.name) and not path.is_socket()
+    ]
+    return outermost(existing([state, *stores, *keys]))
 
 
 def guarded_git_files(workspace: Path) -> list[Path]:
     """What git would run later, outside the sandbox."""
     git = git_folder(workspace)
     return [git / "hooks", git / "config"] if git else []
-
-
-def writable(workspace: Path, settings: Settings) -> tuple[str, ...]:
-    caches = {
-        Path.home() / cache: bool(shutil.which(program))
-        for cache, program in CACHES.items()
-    }
-    caches |= {
-        Path(os.environ[name], below): True
-        for name, below in CACHE_VARIABLES
-        if os.environ.get(name)
-    }
-    for cache in filter(caches.get, caches):
-        with suppress(OSError):
-            cache.mkdir(parents=True, exist_ok=True)
-    chosen = [workspace / os.path.expanduser(path) for path in settings.writable_paths]
-    git = git_folder(workspace)
-    return existing(
-        [
-            Path("/tmp"),
-            Path(tempfile.gettempdir()),
-            *caches,
-            *chosen,
-            workspace,
-            *([git] if git else []),
-        ]
-    )
-
-
-def hidden(state: Path) -> tuple[str, ...]:
-    home = Path.home()
-    keys = [
-        path
-        for path in home.glob(".ssh/*")
-        if not ssh_public(path.name) and not path.is_socket()
-    ]
-    return existing([state, *(home / store for store in CREDENTIALS), *keys])
-
-
-def ssh_copies(folder: Path) -> tuple[tuple[str, str], ...]:
-    """Copies, made in `folder`, of the files that the system's SSH config includes.
-
-    In a user namespace root's files seem to be nobody's, and ssh refuses to start with such an include.
-    """
-    files, copies = [SSH_CONFIG], []
-    for number, file in enumerate(files):
-        with suppress(OSError):
-            text = os.fsdecode(data := Path(file).read_bytes())
-            for pattern in " ".join(
-                re.findall(r"(?im)^[ \t]*include[ \t=]+(.*)", text)
-            ).split():
-                found = glob.glob(
-                    os.path.join(os.path.dirname(SSH_CONFIG), pattern.strip('"'))
-                )
-                files += sorted(set(map(os.path.realpath, found)) - set(files))
-            if number:
-                (copy := folder / f"ssh-{number}.conf").touch(mode=0o600)
-                copy.write_bytes(data)
-                copies.append((str(copy), file))
-    return tuple(copies)

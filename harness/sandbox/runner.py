@@ -10,12 +10,12 @@ from pathlib import Path
 
 from harness.config.settings import Settings
 from harness.safety.secrets import Secrets
-from harness.sandbox import profile
+from harness.sandbox import caches, profile, ssh
 from harness.sandbox.choose import choose, wrapper
 from harness.sandbox.profile import Profile
 from harness.sandbox.shell import Shell, command_environment
 from harness.util.threads import abandonable
-from harness.util.workspace import within
+from harness.util.workspace import git_folder, within
 
 
 class Runner:
@@ -60,7 +60,21 @@ class Runner:
             guarded = list(
                 map(Path, profile.existing(profile.guarded_git_files(self._workspace)))
             )
-            self._fixed = profile.writable(self._workspace, self._settings), guarded
+            self._fixed = (
+                profile.existing(
+                    [
+                        *caches.temp_folders(),
+                        *caches.open_caches(self._workspace, frozenset()),
+                        *(
+                            self._workspace / os.path.expanduser(path)
+                            for path in self._settings.writable_paths
+                        ),
+                        self._workspace,
+                        git_folder(self._workspace) or self._workspace,
+                    ]
+                ),
+                guarded,
+            )
         writable, guarded = self._fixed
         read_only = profile.existing(self._protected() + guarded)
         limits = Profile(
@@ -102,7 +116,7 @@ class Runner:
                 env["TMPDIR"] = self._scratch = self._scratch or tempfile.mkdtemp()
             notes.mkdir(mode=0o700, parents=True, exist_ok=True)
             if limits and backend == "bubblewrap" and os.geteuid() != 0:
-                limits = replace(limits, copies=profile.ssh_copies(notes))
+                limits = replace(limits, copies=ssh.copy_includes(notes))
             wrap: Callable[[list[str]], list[str]] = (
                 partial(wrapper(backend), limits) if limits else list
             )

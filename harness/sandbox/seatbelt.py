@@ -1,27 +1,59 @@
-"""macOS: a Seatbelt profile for sandbox-exec. In a profile, the last rule that matches wins."""
+"""macOS: a Seatbelt profile for sandbox-exec. The last rule that matches wins."""
 
+from harness.sandbox.backend import Backend
 from harness.sandbox.profile import Profile
 
-DEVICES = (
-    '(allow file-write* (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx")'
-    ' (literal "/dev/dtracehelper") (regex #"^/dev/(tty|fd/|std)"))'
+BASE = (
+    "(version 1)",
+    "(allow default)",
+    "(deny file-write*)",
+    '(allow file-write* (literal "/dev/null") (literal "/dev/zero"))',
+    '(allow file-write* (literal "/dev/dtracehelper") (regex #"^/dev/(fd/|std)"))',
 )
-LOOPBACK_ONLY = '(deny network-outbound (remote ip))\n(allow network-outbound (remote ip "localhost:*"))'
+TERMINALS = '(allow file-write* (literal "/dev/ptmx") (regex #"^/dev/tty(s[0-9]+)?$"))'
+LOOPBACK_ONLY = (
+    "(deny network-outbound (remote ip))",
+    '(allow network-outbound (remote ip "localhost:*"))',
+)
+# `network*` takes in Unix sockets. A system service would act outside the sandbox.
+SEALED = (
+    "(deny network*)",
+    "(deny mach-lookup)",
+    '(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))',
+    "(deny appleevent-send)",
+    "(deny ipc-sysv*)",
+    "(deny signal)",
+    "(allow signal (target same-sandbox))",
+)
 
 
 def wrap(profile: Profile, argv: list[str]) -> list[str]:
-    rules = ["(version 1)", "(allow default)", "(deny file-write*)", DEVICES]
+    rules = list(BASE)
+    if profile.sealed:
+        rules += SEALED
+    else:
+        rules.append(TERMINALS)
+        if not profile.network:
+            rules += LOOPBACK_ONLY
     parameters: list[str] = []
-    for rule, paths in (
-        ("allow file-write*", profile.writable),
-        ("deny file-write*", profile.read_only),
-        ("deny file-read* file-write*", profile.hidden),
+    for rule, match, paths in (
+        ("allow file-write*", "subpath", profile.writable + profile.devices),
+        ("deny file-write-unlink", "literal", profile.pinned),
+        ("deny file-write*", "subpath", profile.read_only),
+        ("deny file-read* file-write*", "subpath", profile.hidden),
     ):
         for path in paths:
-            # Paths go in as parameters, so no file name is ever read as profile text.
+            # As parameters, so that no file name is ever read as profile text.
             name = f"P{len(parameters)}"
-            rules.append(f'({rule} (subpath (param "{name}")))')
+            rules.append(f'({rule} ({match} (param "{name}")))')
             parameters.append(f"-D{name}={path}")
-    if not profile.network:
-        rules.append(LOOPBACK_ONLY)
     return ["/usr/bin/sandbox-exec", "-p", "\n".join(rules), *parameters, "--", *argv]
+
+
+def obstacle() -> str:
+    return "Seatbelt does not start inside another sandbox. Run from a plain terminal."
+
+
+BACKEND = Backend(
+    platform="darwin", wrap=wrap, locks=True, seals=True, obstacle=obstacle
+)

@@ -12,9 +12,9 @@ from contextlib import asynccontextmanager, suppress
 Process = subprocess.Popen[bytes]
 
 
-def python(script: str) -> list[str]:
+def python(script: str | os.PathLike[str]) -> list[str]:
     """The command for one of our helper scripts, which need the standard library alone."""
-    return [sys.executable, "-I", "-S", script]
+    return [sys.executable, "-I", "-S", os.fspath(script)]
 
 
 def start(
@@ -66,19 +66,43 @@ def output_of(
         return None
 
 
+def in_foreground(command: str, stdin: bytes, env: Mapping[str, str]) -> int:
+    """Runs the user's own shell command, such as their pager, on our terminal. Blocks."""
+    return subprocess.run(command, shell=True, input=stdin, env=env).returncode
+
+
+def _settle(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
 async def readable(*descriptors: int, timeout: float | None = None) -> None:
     """Returns when one of the descriptors can be read, or after `timeout` seconds."""
     loop = asyncio.get_running_loop()
     ready = loop.create_future()
     for descriptor in descriptors:
-        loop.add_reader(
-            descriptor, lambda: None if ready.done() else ready.set_result(None)
-        )
+        loop.add_reader(descriptor, _settle, ready)
     try:
         await asyncio.wait([ready], timeout=timeout)
     finally:
         for descriptor in descriptors:
             loop.remove_reader(descriptor)
+
+
+async def write(descriptor: int, data: bytes) -> None:
+    """Writes all of `data` to a descriptor that does not block."""
+    loop = asyncio.get_running_loop()
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:
+            ready = loop.create_future()
+            loop.add_writer(descriptor, _settle, ready)
+            try:
+                await ready
+            finally:
+                loop.remove_writer(descriptor)
 
 
 class Reading:

@@ -1,6 +1,7 @@
 """Facts about the folder that the agent works in: paths, its repository, and what can be rebuilt."""
 
 import os
+import re
 from pathlib import Path
 
 from harness.core.errors import ConfigError
@@ -61,32 +62,59 @@ def rebuildable(path: str) -> bool:
 
 
 def repository_root(folder: Path) -> Path | None:
-    return next(
-        (each for each in (folder, *folder.parents) if os.path.exists(each / ".git")),
-        None,
-    )
+    for each in (folder, *folder.parents):
+        if os.path.exists(each / ".git"):
+            return each
+    return None
+
+
+def git_pointer(root: Path) -> Path | None:
+    """Where the `.git` file in `root` points, if it is such a file."""
+    text = _small_file(root / ".git")
+    if not text.startswith("gitdir:") or "\0" in text:
+        return None
+    return Path(os.path.realpath(root / text.removeprefix("gitdir:").strip()))
 
 
 def git_folder(folder: Path) -> Path | None:
-    """The folder with the repository's objects, hooks and config, also from a linked worktree or submodule."""
+    """The folder with the repository's objects, also from a linked worktree or submodule."""
     root = repository_root(folder)
     if root is None:
         return None
     entry = root / ".git"
     if entry.is_dir():
         return None if entry.is_symlink() else entry
-    # A `.git` file is workspace content and can point anywhere, so its target must vouch for it.
-    try:
-        target = (root / entry.read_text().removeprefix("gitdir:").strip()).resolve()
-        if any(
-            target.is_relative_to(outer / ".git" / "modules") for outer in root.parents
-        ):
-            return target
-        if (
-            target.parent.name == "worktrees"
-            and (target / (target / "gitdir").read_text().strip()).resolve() == entry
-        ):
-            return target.parent.parent
-    except (OSError, ValueError):
-        pass
+    # A `.git` file is workspace content and can point anywhere, so its target must vouch
+    # for it from a place that the workspace's commands could not have prepared.
+    target = git_pointer(root)
+    if target is None or target.is_relative_to(root):
+        return None
+    if _is_submodule_of(target, root):
+        return target
+    common = target.parent.parent
+    is_worktree = target.parent.name == "worktrees" and (common / "HEAD").is_file()
+    if is_worktree and _leads_to(target, _small_file(target / "gitdir"), entry):
+        return common
     return None
+
+
+def _is_submodule_of(target: Path, root: Path) -> bool:
+    if not any(target.is_relative_to(outer / ".git/modules") for outer in root.parents):
+        return False
+    named = re.search(r"(?m)^\s*worktree\s*=(.*)", _small_file(target / "config"))
+    return named is not None and _leads_to(target, named[1].strip(' "'), root)
+
+
+def _leads_to(base: Path, link: str, goal: Path) -> bool:
+    return "\0" not in link and Path(os.path.realpath(base / link.strip())) == goal
+
+
+def _small_file(path: Path) -> str:
+    """The start of a regular file, or "" for anything else."""
+    try:
+        if not path.is_file():
+            return ""
+        with path.open("rb") as file:
+            return os.fsdecode(file.read(1 << 16))
+    except OSError:
+        return ""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.sandbox import choose, profile, seatbelt
+from harness.sandbox import choose, seatbelt, ssh
 from harness.sandbox.profile import Profile
 from tests.support.helpers import (
     bash,
@@ -31,7 +31,7 @@ asyncio.run(main())
 
 @pytest.fixture(params=choose.CANDIDATES)
 def backend(request):
-    if not choose.probe(request.param):
+    if not choose.works(request.param):
         assert not os.environ.get("MINI_HARNESS_TEST_ALL_SANDBOXES"), (
             f"{request.param} should work here"
         )
@@ -116,7 +116,7 @@ async def test_what_the_systems_ssh_config_includes_has_an_owner_that_ssh_accept
             "ssh/d/a.conf": f'  include "{roots}"\nInclude d/a.conf',
         },
     )
-    monkeypatch.setattr(profile, "SSH_CONFIG", str(home / "ssh/config"))
+    monkeypatch.setattr(ssh, "SYSTEM_CONFIG", str(home / "ssh/config"))
     (result,) = await run(f"ls -ln {roots} | awk '{{print $3}}'; cat {roots}")
     owner, _, content = result["output"].partition("\n")
     assert int(owner) in (0, os.getuid()) and content.startswith(

@@ -1,0 +1,42 @@
+"""The variables that a command starts with."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.util.workspace import is_venv, within
+
+UNATTENDED = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "false",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_TERMINAL_PROMPT": "0",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+def command_environment(environ: Mapping[str, str], workspace: Path) -> dict[str, str]:
+    environment = {**environ, **UNATTENDED}
+    under_uv_run = "UV_RUN_RECURSION_DEPTH" in environment
+    in_own_venv = sys.prefix != sys.base_prefix
+    if under_uv_run and in_own_venv and not within(sys.prefix, str(workspace)):
+        _deactivate(environment)
+    return environment
+
+
+def _deactivate(environment: dict[str, str]) -> None:
+    """`uv run` activates the harness's own environment, which is not the project's."""
+    folders = environment.get("PATH", "").split(os.pathsep)
+    own = os.path.join(sys.prefix, "bin")
+    if own in folders:
+        folders.remove(own)  # once: a second entry means that the user activated it
+    environment["PATH"] = os.pathsep.join(folders)
+    environment.pop("VIRTUAL_ENV", None)
+    if folders and is_venv(os.path.dirname(folders[0])):
+        environment["VIRTUAL_ENV"] = os.path.dirname(folders[0])

@@ -1,0 +1,93 @@
+"""The files that tell git what to run. The user's own git obeys them, outside any sandbox."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from harness.util.workspace import git_pointer, repository_root
+
+# `commondir` names the folder from which the others are read.
+CONTROLS = ("hooks", "config", "config.worktree", "commondir")
+MODULE_DEPTH = 8
+
+
+def claimed_folder(workspace: Path) -> Path | None:
+    """The folder that git would use. Nothing vouches for it, so never open it to writes."""
+    root = repository_root(workspace)
+    if root is None:
+        return None
+    folder = git_pointer(root) or root / ".git"
+    with suppress(OSError, ValueError):
+        folder /= (folder / "commondir").read_text().strip()
+    return Path(os.path.realpath(folder))
+
+
+def controls(workspace: Path) -> list[Path]:
+    """Those of the repository, its worktrees and its submodules, whether they exist or not."""
+    root = repository_root(workspace)
+    common = claimed_folder(workspace)
+    if root is None or common is None:
+        return []
+    folders = [common, *_subfolders(common / "worktrees")]
+    folders += _modules(common / "modules", MODULE_DEPTH)
+    paths = [folder / name for folder in folders for name in CONTROLS]
+    if not os.path.isdir(root / ".git"):
+        paths.append(root / ".git")
+    return paths
+
+
+def guarded(workspace: Path) -> list[Path]:
+    """The controls to make read-only. Other worktrees must stay free to be removed."""
+    root = repository_root(workspace)
+    own = git_pointer(root) if root else None
+    return [
+        path
+        for path in controls(workspace)
+        if path.parent.parent.name != "worktrees" or path.parent == own
+    ]
+
+
+def fingerprint(workspace: Path) -> dict[str, tuple[int, int]]:
+    """For each control file, something that differs once it has been changed."""
+    prints = {}
+    for control in controls(workspace):
+        if control.name == "commondir" and _is_ordinary_link(control):
+            continue
+        for file in (control, *_entries(control)):
+            with suppress(OSError):
+                if not file.is_dir() and file.suffix != ".sample":
+                    info = file.lstat()
+                    prints[str(file)] = (info.st_ctime_ns, info.st_size)
+    return prints
+
+
+def _is_ordinary_link(commondir: Path) -> bool:
+    """Whether it is just what `git worktree add` writes."""
+    with suppress(OSError):
+        if commondir.parent.parent.name == "worktrees" and commondir.is_file():
+            return commondir.read_bytes().strip() == b"../.."
+    return False
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [entry for entry in _entries(folder) if os.path.isdir(entry)]
+
+
+def _modules(folder: Path, depth: int) -> list[Path]:
+    """A submodule's name may have slashes, and it may have submodules of its own."""
+    if not depth:
+        return []
+    found = []
+    for entry in _subfolders(folder):
+        if os.path.exists(entry / "HEAD"):
+            found += [entry, *_modules(entry / "modules", depth - 1)]
+        elif not entry.is_symlink():
+            found += _modules(entry, depth - 1)
+    return found

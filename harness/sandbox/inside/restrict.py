@@ -1,0 +1,126 @@
+"""The script that confines itself with Landlock and seccomp, and then becomes a program.
+
+Its first argument is JSON. `files` holds the arguments of `restrict_files`, and `calls` a
+seccomp program in hexadecimal. Either may be empty.
+"""
+
+import ctypes
+import json
+import os
+import stat
+import struct
+import sys
+
+CREATE_RULESET = 444
+ADD_RULE = 445
+RESTRICT_SELF = 446
+ASK_VERSION = 1
+PATH_BENEATH = 1
+SCOPE_SIGNAL = 2
+SCOPES_SINCE = 6
+
+WRITE_FILE = 1 << 1
+READ_FILE = 1 << 2
+MAKE_DEVICE = 1 << 6 | 1 << 11
+MAKE_OR_REMOVE = sum(1 << bit for bit in range(4, 13))
+REFER = 1 << 13
+TRUNCATE = 1 << 14
+FILE_RIGHTS = READ_FILE | WRITE_FILE | TRUNCATE
+ALL_RIGHTS = FILE_RIGHTS | MAKE_OR_REMOVE | REFER
+
+PR_SET_SECCOMP = 22
+PR_SET_NO_NEW_PRIVS = 38
+SECCOMP_MODE_FILTER = 2
+CAPABILITY_VERSION = 0x20080522
+FILE_CAPABILITIES = 0b1011  # CAP_CHOWN, CAP_DAC_OVERRIDE and CAP_FOWNER
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(function: str, *args: int | bytes | None) -> int:
+    typed = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
+    result = int(getattr(libc, function)(*typed))
+    if result < 0:
+        raise OSError(f"{function}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def landlock_version() -> int:
+    """Zero where the kernel has no Landlock."""
+    try:
+        return call("syscall", CREATE_RULESET, None, 0, ASK_VERSION)
+    except OSError:
+        return 0
+
+
+def grant(ruleset: int, path: str, rights: int, hidden: list[str]) -> None:
+    """Landlock can only allow, so a folder that hides something is granted entry by entry."""
+    if any(path == secret or path.startswith(secret + "/") for secret in hidden):
+        return
+    below = [secret for secret in hidden if secret.startswith(path.rstrip("/") + "/")]
+    try:
+        if below:
+            for name in os.listdir(path):
+                grant(ruleset, os.path.join(path, name), rights, below)
+        else:
+            add_rule(ruleset, path, rights)
+    except OSError:
+        return  # what cannot be opened stays closed
+
+
+def add_rule(ruleset: int, path: str, rights: int) -> None:
+    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        mode = os.fstat(descriptor).st_mode
+        if stat.S_ISLNK(mode):
+            return
+        if not stat.S_ISDIR(mode):
+            rights &= FILE_RIGHTS
+        rule = struct.pack("=Qi", rights, descriptor)
+        call("syscall", ADD_RULE, ruleset, PATH_BENEATH, rule, 0)
+    finally:
+        os.close(descriptor)
+
+
+def restrict_files(writable: list[str], hidden: list[str]) -> None:
+    scopes = SCOPE_SIGNAL if landlock_version() >= SCOPES_SINCE else 0
+    handled = struct.pack("QQQ", ALL_RIGHTS, 0, scopes)
+    ruleset = call("syscall", CREATE_RULESET, handled, len(handled), 0)
+    grant(ruleset, "/", READ_FILE, hidden)
+    for path in writable:
+        grant(ruleset, path, ALL_RIGHTS & ~MAKE_DEVICE, hidden)
+    call("syscall", RESTRICT_SELF, ruleset, 0)
+
+
+def restrict_calls(program: bytes) -> None:
+    code = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    call("prctl", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, header, 0, 0)
+
+
+def restrict_root() -> None:
+    """Root may still work on files of any owner, and no more."""
+    header = struct.pack("Ii", CAPABILITY_VERSION, 0)
+    held = ctypes.create_string_buffer(24)
+    libc.capget(header, held)
+    kept = struct.unpack("6I", held.raw)[1] & FILE_CAPABILITIES
+    call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+
+
+def main(rules: str, *argv: str) -> None:
+    wanted = json.loads(rules)
+    call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    if wanted["files"]:
+        restrict_files(**wanted["files"])
+    if os.geteuid() == 0:
+        restrict_root()
+    if wanted["calls"]:
+        restrict_calls(bytes.fromhex(wanted["calls"]))
+    os.execvp(argv[0], argv)
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except OSError as error:
+        sys.exit(f"Could not confine the command: {error}")

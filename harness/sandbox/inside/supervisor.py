@@ -1,0 +1,352 @@
+"""The script that starts commands from inside a sandbox, and sees that none is left behind.
+
+For each command the harness sends four descriptors: a control socket and the three standard
+streams. The supervisor forks a keeper, which owns that command's whole tree of processes. So
+one command can be killed while earlier jobs live on.
+
+On the control socket the harness writes the request as a line of JSON. After that, any byte
+asks for a polite stop, and the end of the stream kills. The harness's death is such an end.
+The keeper writes these lines, and hangs up once nothing is left alive:
+
+    started           the descriptors have arrived
+    exited STATUS     the program itself is over
+    ended [STATUS]    so is all that it started; the status is the last one seen
+"""
+
+import ctypes
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import time
+import warnings  # noqa: F401  (os.execvpe would import it anew for each command)
+from collections.abc import Collection
+from contextlib import suppress
+
+PR_SET_DUMPABLE = 4
+PR_SET_CHILD_SUBREAPER = 36
+PROC_PIDT_SHORTBSDINFO = 13
+MAX_DARWIN_PROCESSES = 100_000
+KILL_ROUNDS = 200
+SETTLE_SECONDS = 0.05  # helpers such as `<(...)` end just after their shell
+POLITE_SECONDS = 1.0
+POLL_SECONDS = 0.1
+
+
+class Linux:
+    """The kernel hands orphans to whoever asks, so a tree is all of a process's descendants."""
+
+    poll_seconds: float | None = None
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        # Keeps commands away from this process's descriptors and memory.
+        self._libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+    def adopt_orphans(self) -> None:
+        self._libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def tree(self, session: int | None, spared: Collection[int] = ()) -> list[int]:
+        return descendants(self._parents(), [os.getpid()], spared)
+
+    def survivors(self, session: int) -> bool:
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+        return True
+
+    def _parents(self) -> dict[int, int]:
+        parents = {}
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as file:
+                state, parent = file.read().rpartition(b") ")[2].split()[:2]
+                if state != b"Z":
+                    parents[int(pid)] = int(parent)
+        return parents
+
+
+class Darwin:
+    """Orphans go to launchd, so a command's session stands in for its lost parentage."""
+
+    poll_seconds: float | None = POLL_SECONDS
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+
+    def adopt_orphans(self) -> None:
+        """macOS has no such call."""
+
+    def tree(self, session: int | None, spared: Collection[int] = ()) -> list[int]:
+        parents = self._parents()
+        roots = [os.getpid()]
+        for pid in parents:
+            with suppress(OSError):
+                if os.getsid(pid) == session:
+                    roots.append(pid)
+        return descendants(parents, roots, spared)
+
+    def survivors(self, session: int) -> bool:
+        return bool(self.tree(session))
+
+    def _parents(self) -> dict[int, int]:
+        """Asks libproc, since /bin/ps is setuid and Seatbelt will not run it."""
+        pids = (ctypes.c_int * MAX_DARWIN_PROCESSES)()
+        count = self._libc.proc_listallpids(pids, ctypes.sizeof(pids))
+        info = (ctypes.c_uint32 * 16)()  # struct proc_bsdshortinfo: pid, ppid, ...
+        parents = {}
+        for pid in pids[: max(count, 0)]:
+            filled = self._libc.proc_pidinfo(
+                pid,
+                PROC_PIDT_SHORTBSDINFO,
+                ctypes.c_uint64(0),  # zombies are not found
+                info,
+                ctypes.sizeof(info),
+            )
+            if filled > 0:
+                parents[pid] = info[1]
+        return parents
+
+
+System = Linux | Darwin
+
+
+def descendants(
+    parents: dict[int, int], roots: list[int], spared: Collection[int]
+) -> list[int]:
+    """The roots and all below them, but for this process and the trees of the spared."""
+    children: dict[int, list[int]] = {}
+    for pid, parent in parents.items():
+        if pid not in spared and pid not in roots:
+            children.setdefault(parent, []).append(pid)
+    found = list(roots)
+    for pid in found:
+        found += children.pop(pid, [])
+    return [pid for pid in found if pid != os.getpid()]
+
+
+def send_signal(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+def kill_tree(
+    system: System, session: int | None, spared: Collection[int] = ()
+) -> None:
+    """Repeats, because a process may fork while it is being killed."""
+    for _ in range(KILL_ROUNDS):
+        pids = system.tree(session, spared)
+        if not pids:
+            return
+        send_signal(pids, signal.SIGKILL)
+        time.sleep(0.001)
+
+
+def reap(options: int = 0) -> dict[int, int]:
+    """The wait status of each child that has something to report."""
+    statuses = {}
+    with suppress(ChildProcessError):
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG | options)
+            if not pid:
+                break
+            statuses[pid] = status
+    return statuses
+
+
+def shell_status(wait_status: int) -> int:
+    code = os.waitstatus_to_exitcode(wait_status)
+    return code if code >= 0 else 128 - code
+
+
+class Alarm:
+    """Waits for a socket or a signal, such as the one for a child's end."""
+
+    def __init__(self) -> None:
+        self._rung, self._bell = os.pipe()
+        os.set_blocking(self._bell, False)
+        signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
+
+    def wait(self, peer: socket.socket | None, seconds: float | None = None) -> bool:
+        """Whether `peer` can be read."""
+        watched = [self._rung, peer.fileno()] if peer else [self._rung]
+        ready = select.select(watched, [], [], seconds)[0]
+        if self._rung in ready:
+            os.read(self._rung, 4096)
+            ready.remove(self._rung)
+        return bool(ready)
+
+    def close(self) -> None:
+        signal.set_wakeup_fd(-1)
+        os.close(self._rung)
+        os.close(self._bell)
+
+
+def launch(
+    streams: list[int], argv: list[str], environment: dict[str, str], folder: str
+) -> int:
+    """Starts a program in a session of its own. Not every Python's posix_spawn can."""
+    pid = os.fork()
+    if pid:
+        return pid
+    try:
+        os.setsid()
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored, signal.SIG_DFL)
+        os.chdir(folder)
+        os.execvpe(argv[0], argv, environment)
+    except (OSError, ValueError) as error:
+        message = f"Could not start {argv[0]} in {folder}: "
+        message += getattr(error, "strerror", None) or str(error)
+        os.write(2, os.fsencode(message + "\n"))
+    finally:
+        os._exit(127)
+
+
+class Keeper:
+    """Owns one command, from its start until the last of its processes has ended."""
+
+    def __init__(self, system: System, control: socket.socket) -> None:
+        self._system = system
+        self._control = control
+        self._alarm = Alarm()
+        self._leader = 0
+        self._status: int | None = None
+        self._last_status: int | None = None
+
+    def run(self, streams: list[int]) -> None:
+        self._system.adopt_orphans()
+        self._control.sendall(b"started\n")
+        with self._control.makefile("rb") as file:
+            request = json.loads(file.readline())
+        self._leader = launch(streams, **request)
+        for stream in streams:
+            os.close(stream)
+        try:
+            self._watch()
+        except BaseException:
+            self._kill()
+            raise
+
+    def _watch(self) -> None:
+        while self._status is None:
+            if self._alarm.wait(self._control):
+                return self._stop()
+            self._reap()
+        exited = f"exited {self._status}\n"
+        if self._ends_within(SETTLE_SECONDS):
+            return self._say(f"{exited}ended {self._status}\n")
+        self._say(exited)
+        while self._system.survivors(self._leader):
+            if self._alarm.wait(self._control, self._system.poll_seconds):
+                return self._stop()
+            self._reap()
+        if self._last_status is None:
+            return self._say("ended\n")
+        return self._say(f"ended {self._last_status}\n")
+
+    def _say(self, lines: str) -> None:
+        self._control.sendall(lines.encode())
+
+    def _reap(self) -> None:
+        for pid, status in reap().items():
+            if pid == self._leader:
+                self._status = shell_status(status)
+            elif self._status is not None:
+                self._last_status = shell_status(status)
+
+    def _ends_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self._system.survivors(self._leader):
+            left = deadline - time.monotonic()
+            if left <= 0:
+                return False
+            self._alarm.wait(None, min(left, POLL_SECONDS))
+            self._reap()
+        return True
+
+    def _stop(self) -> None:
+        if self._control.recv(64):
+            send_signal(self._system.tree(self._leader), signal.SIGTERM)
+            self._ends_within(POLITE_SECONDS)
+        self._kill()
+
+    def _kill(self) -> None:
+        kill_tree(self._system, self._leader)
+        reap()
+
+
+class Supervisor:
+    def __init__(self, system: System, harness: socket.socket) -> None:
+        self._system = system
+        self._harness: socket.socket | None = harness
+        self._alarm = Alarm()
+        self._keepers: set[int] = set()
+
+    def serve(self) -> None:
+        """Takes commands until the harness hangs up, and then outlasts their keepers."""
+        self._system.adopt_orphans()
+        while self._harness or self._keepers:
+            if self._alarm.wait(self._harness) and self._harness:
+                self._accept(self._harness)
+            self._bury()
+
+    def _accept(self, harness: socket.socket) -> None:
+        descriptors: list[int] = []
+        with suppress(ConnectionError):
+            descriptors = socket.recv_fds(harness, 1, 4)[1]
+        if not descriptors:
+            harness.close()
+            self._harness = None
+            return
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        pid = os.fork()
+        if not pid:
+            self._become_keeper(harness, descriptors)
+        self._keepers.add(pid)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    def _become_keeper(self, harness: socket.socket, descriptors: list[int]) -> None:
+        try:
+            harness.close()
+            self._alarm.close()
+            control, *streams = descriptors
+            Keeper(self._system, socket.socket(fileno=control)).run(streams)
+        finally:
+            os._exit(0)
+
+    def _bury(self) -> None:
+        """A command may kill or freeze its keeper. Its processes then end too."""
+        for pid, status in reap(os.WUNTRACED).items():
+            self._keepers.discard(pid)
+            if status:
+                kill_tree(self._system, None, spared=self._keepers)
+
+
+def own(descriptor: str) -> int:
+    """An inherited descriptor, at a number that `select` takes, and closed to commands."""
+    copy = os.dup(int(descriptor))
+    os.close(int(descriptor))
+    return copy
+
+
+def main(platform: str, harness: str, *held: str) -> None:
+    # Handlers, since commands would inherit SIG_IGN. A `pkill python` must not end us.
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    for descriptor in held:
+        own(descriptor)
+    system = Linux() if platform == "linux" else Darwin()
+    Supervisor(system, socket.socket(fileno=own(harness))).serve()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
+    os._exit(0)

@@ -1,0 +1,222 @@
+"""The bash tool."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+from harness.core.errors import ToolError, ToolFailure
+from harness.safety.effects import Effect, describe_command
+from harness.safety.paths import PathWall
+from harness.safety.secrets import Secrets
+from harness.sandbox import git
+from harness.sandbox.commands import Commands
+from harness.sandbox.confinement import Confinement
+from harness.tools.base import Action, Outcome, Permit
+from harness.tools.command import control
+from harness.tools.command.hints import hints
+from harness.tools.command.jobs import Jobs
+from harness.tools.command.output import Output
+from harness.tools.signature import Builtin
+from harness.util.text import some
+from harness.util.threads import abandonable
+from harness.util.workspace import relative
+
+MAX_COMMAND_BYTES = 100_000  # the kernel takes no longer argument
+MAX_SECONDS = 3600
+NOTE_CHARACTERS = 1200  # kept free for the notes after the output
+LEAST_ROOM = 300
+
+
+@dataclass
+class Call:
+    command: str
+    timeout: float
+    background: bool
+    effect: Effect
+    output: Output | None = None
+
+    async def preview(self) -> str:
+        return self.command
+
+    def so_far(self) -> str:
+        return self.output.text() if self.output else ""
+
+    def confinement(self, permit: Permit) -> Confinement:
+        if permit.read_only:
+            return Confinement("read_only")
+        if self.effect.unsandboxed:
+            return Confinement("none")
+        return Confinement("workspace", permit.locked)
+
+    @property
+    def sleeps(self) -> bool:
+        return any(part[:1] == ["sleep"] for part in self.effect.parts)
+
+
+class Bash(Builtin):
+    name = "bash"
+    risk = "exec"
+
+    def __init__(
+        self,
+        commands: Commands,
+        jobs: Jobs,
+        secrets: Secrets,
+        wall: Callable[[], PathWall],
+        folder: Path,
+    ) -> None:
+        self._commands = commands
+        self._jobs = jobs
+        self._secrets = secrets
+        self._wall = wall
+        self._folder = folder
+
+    async def plan(
+        self,
+        command: str,
+        timeout: Annotated[float, "Seconds"] = 120,
+        background: Annotated[bool, "For a server or a long build"] = False,
+        unsandboxed: Annotated[
+            bool, "Only after the sandbox blocked it; the user is asked"
+        ] = False,
+    ) -> Action:
+        """Run a bash command. Each call starts in the workspace, with no stdin."""
+        self._validate(command, timeout)
+        if background:
+            self._jobs.check_room()
+        await self._commands.choose()
+        effect = await abandonable(describe_command, command, self._wall())
+        effect = replace(effect, unsandboxed=unsandboxed)
+        call = Call(command, min(timeout, MAX_SECONDS), background, effect)
+
+        async def run(permit: Permit) -> Outcome:
+            return await self._run(call, permit)
+
+        return Action(effect, run, call.preview, call.so_far, sweeps=True)
+
+    def _validate(self, command: str, timeout: float) -> None:
+        size = len(command.encode(errors="replace"))
+        if not command.strip() or "\0" in command or size > MAX_COMMAND_BYTES:
+            raise ToolError(
+                f"A command is 1 to {MAX_COMMAND_BYTES:,} bytes with no NUL. "
+                "Put a long script in a file.",
+                "invalid_args",
+            )
+        if not 0 < timeout < math.inf:
+            raise ToolError(
+                "timeout is a number of seconds above zero.", "invalid_args"
+            )
+        masks = self._secrets.masks_in(command)
+        if masks:
+            raise ToolError(
+                f"{masks[0]} stands for a secret that you cannot see, and must not be "
+                "written anywhere. Leave the secret itself out."
+            )
+
+    async def _run(self, call: Call, permit: Permit) -> Outcome:
+        workspace = self._commands.workspace
+        waiting = self._jobs.busy or call.sleeps
+        before = git.fingerprint(workspace)
+        outcome = await self._carry_out(call, permit)
+        # A repository that this command made has nothing to compare with.
+        after = git.fingerprint(workspace) if before else {}
+        changed = {
+            relative(path, workspace) for path, _ in before.items() ^ after.items()
+        }
+        alert = ""
+        if changed:
+            alert = (
+                "A command changed the repository's hooks or config, which git obeys "
+                f"outside the sandbox: {some(sorted(changed))}"
+            )
+        return replace(outcome, alert=alert, waiting=waiting)
+
+    async def _carry_out(self, call: Call, permit: Permit) -> Outcome:
+        """Answers a leading `kill %1` or the like, and gives the rest to a shell."""
+        execute = self._start_job if call.background else self._run_in_foreground
+        request = control.parse(call.command)
+        if request is None:
+            return await execute(call, call.command, permit)
+        answer = await control.carry_out(request, self._jobs, call.timeout)
+        await permit.show(answer.text + "\n")
+        if answer.status is None:
+            return Outcome(answer.text, printed=answer.text, brief="still running")
+        if not request.rest.strip():
+            return _outcome(answer.text, answer.status, [])
+        outcome = await execute(call, f"(exit {answer.status}){request.rest}", permit)
+        return replace(
+            outcome,
+            output=f"{answer.text}\n{outcome.output}",
+            printed=f"{answer.text}\n{outcome.printed}".rstrip("\n"),
+        )
+
+    async def _start_job(self, call: Call, command: str, permit: Permit) -> Outcome:
+        running = await self._commands.start(command, call.confinement(permit))
+        job = self._jobs.adopt(call.command, running, announce=True)
+        advice = _job_advice(job.id, job.log)
+        return Outcome(f"Started job {job.id}. {advice}", brief=f"job {job.id}")
+
+    async def _run_in_foreground(
+        self, call: Call, command: str, permit: Permit
+    ) -> Outcome:
+        room = max(permit.limit - NOTE_CHARACTERS, LEAST_ROOM)
+        output = call.output = Output(self._secrets, self._folder, room, permit.show)
+        confinement = call.confinement(permit)
+        running = await self._commands.start(command, confinement)
+        job = None
+        try:
+            status = await running.follow(call.timeout, output.feed)
+        finally:
+            if running.ended:
+                running.close()
+            else:
+                job = self._jobs.adopt(call.command, running, announce=True)
+        await output.feed(b"", final=True)
+        printed = output.text().rstrip("\n")
+
+        notes = []
+        profile = self._commands.profile(confinement)
+        if profile:
+            workspace = self._commands.workspace
+            notes += hints(command, printed, status != 0, profile, workspace)
+        if status is None:
+            return _timed_out(printed, call.timeout, notes)
+        if status and "no such job" in printed:
+            notes.append(
+                "To reach a job, start the command with `kill %N` or `wait %N`."
+            )
+        if job is None:
+            return _outcome(printed, status, notes)
+        notes.append(f"Job {job.id} is still running. {_job_advice(job.id, job.log)}")
+        return replace(_outcome(printed, status, notes), brief=f"job {job.id}")
+
+
+def _job_advice(id: int, log: str) -> str:
+    return (
+        f"Its output goes to {log}, for the read and grep tools. You will be told when "
+        f"it ends. Run `wait %{id}` to wait for that, or `kill %{id}` to stop it."
+    )
+
+
+def _with_notes(printed: str, notes: list[str]) -> str:
+    rows = [printed] if printed else []
+    return "\n".join(rows + [f"[{note}]" for note in notes])
+
+
+def _outcome(printed: str, status: int, notes: list[str]) -> Outcome:
+    error: ToolFailure | None = "failed" if status else None
+    output = _with_notes(printed, [f"exit status {status}", *notes])
+    return Outcome(output, error, printed=printed, exit_status=status)
+
+
+def _timed_out(printed: str, timeout: float, notes: list[str]) -> Outcome:
+    advice = "Raise timeout, or use background=true."
+    verdict = f"Timed out after {timeout:g} s and killed. {advice}"
+    return Outcome(
+        _with_notes(printed, [verdict, *notes]),
+        "timeout",
+        brief=f"timed out after {timeout:g} s",
+        printed=printed,
+    )

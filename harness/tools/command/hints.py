@@ -1,0 +1,101 @@
+"""Telling the model when the sandbox may be why a command failed, and what lifts it.
+
+The kernel reports no refusal to us, so these go by what programs print, and say "may".
+"""
+
+import glob
+import os
+import re
+from pathlib import Path
+
+from harness.sandbox import git
+from harness.sandbox.profile import Profile
+from harness.util.text import some
+from harness.util.workspace import relative, within
+
+ASK = "If it must happen, call again with unsandboxed=true, and the user will be asked."
+_REFUSED = re.compile(
+    r"read-?only (file ?system|database)|permission denied|operation not permitted"
+    r"|resource busy|cross-device link|\b(EROFS|EACCES|EPERM|EBUSY|EXDEV)\b"
+    r"|AccessDenied|access (is )?denied|not writ[e]?able|no new privileges"
+    # git gives no reason for these.
+    r"|unable to create temporary object directory|unpacker error"
+    r"|could not (lock|write|commit) config file|could not set '",
+    re.IGNORECASE,
+)
+_NO_CREDENTIALS = re.compile(
+    r"failed to sign|signing failed|no secret key|no private key|load (public )?key"
+    r"|failed to write commit object|permission denied \(publickey"
+    r"|could not read username|unable to locate credentials|gh auth login",
+    re.IGNORECASE,
+)
+_OFFLINE = re.compile(
+    r"network is unreachable|resolve host|name resolution|(couldn't|failed to) connect"
+    r"|\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b|dns error|nodename nor servname",
+    re.IGNORECASE,
+)
+_DEVICE = re.compile(r"/dev/[\w./*?-]*[\w*?]")
+_EVERYDAY_DEVICE = re.compile(
+    r"/dev/(null|zero|full|u?random|tty|std(in|out|err)|ptmx|(fd|pts|shm)(/.*)?)"
+)
+
+
+def hints(
+    command: str, printed: str, failed: bool, profile: Profile, workspace: Path
+) -> list[str]:
+    """`profile` is what the command was held to."""
+    refused = bool(_REFUSED.search(printed))
+    offline = not profile.network and bool(_OFFLINE.search(printed))
+    if profile.sealed:
+        if not failed or not (refused or offline):
+            return []
+        return [f"This only looks, so it ran in a read-only, offline sandbox. {ASK}"]
+    found = []
+    if _NO_CREDENTIALS.search(printed):
+        found.append(f"The sandbox hides keys and tokens, which this may need. {ASK}")
+    elif refused:
+        found.append(_blocked(profile, workspace))
+    if refused:
+        found += _git_folder(printed, profile, workspace)
+    if offline:
+        found.append("The sandbox blocked this: the user switched the network off.")
+    return found + _devices(f"{command}\n{printed}" if failed else command, profile)
+
+
+def _blocked(profile: Profile, workspace: Path) -> str:
+    hint = (
+        "The sandbox may have blocked this: commands can write only to the workspace, "
+        "the temp folder and package caches."
+    )
+    if profile.read_only:
+        names = some([relative(path, workspace) for path in profile.read_only], 5)
+        hint += f" It keeps these read-only and in place: {names}."
+    return f"{hint} {ASK} The user can open a folder for good with `writable_paths`."
+
+
+def _git_folder(printed: str, profile: Profile, workspace: Path) -> list[str]:
+    folder = git.claimed_folder(workspace)
+    if folder is None or profile.opens(str(folder)) or str(folder) not in printed:
+        return []
+    return [
+        f"This repository keeps its git folder outside the sandbox, in {folder}. "
+        "If that is the user's own doing, they can add it to `writable_paths`."
+    ]
+
+
+def _devices(text: str, profile: Profile) -> list[str]:
+    """Names the devices in `text` that exist, but not for commands."""
+    patterns = list(dict.fromkeys(_DEVICE.findall(text)))[:20]
+    withheld = [
+        path
+        for pattern in patterns
+        for path in sorted(glob.glob(pattern))
+        if not _EVERYDAY_DEVICE.fullmatch(path)
+        and not any(within(os.path.realpath(path), each) for each in profile.devices)
+    ]
+    if not withheld:
+        return []
+    return [
+        f"The sandbox hides devices, here {some(withheld, 3)}. {ASK} "
+        "The user can open one for good with `writable_paths`."
+    ]

@@ -1,0 +1,160 @@
+"""Commands that live on after their call, started with `background` or with `&`."""
+
+import asyncio
+import threading
+import time
+from pathlib import Path
+
+from harness.core.errors import ToolError
+from harness.core.jobs import Job
+from harness.safety.secrets import Secrets
+from harness.sandbox.commands import Commands
+from harness.sandbox.running import KILL_SECONDS, Running
+from harness.tools.command.log import JobLog
+from harness.util.text import brief
+
+MAX_RUNNING = 32
+NEWS_LINES = 20
+NEWS_CHARACTERS = 2000
+POLL_SECONDS = 0.02
+
+
+class Watcher:
+    """Follows one job in a thread, so that it never waits for the event loop to read."""
+
+    def __init__(
+        self, id: int, command: str, running: Running, log: JobLog, announced: bool
+    ) -> None:
+        self.id = id
+        self.command = command
+        self.log = log
+        self.announced = announced  # the model has yet to hear how it went
+        self.finished = threading.Event()  # its command is over; a daemon may be left
+        self._running = running
+        self._is_remainder = running.status is not None  # what a `&` left behind
+        self._started = time.time()
+        self._over = threading.Event()
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def _follow(self) -> None:
+        try:
+            self._running.drain(
+                {self._running.output: self.log.feed}, self.finished.set
+            )
+            self.log.feed(b"", final=True)
+        finally:
+            self._running.close()
+            self._over.set()
+            self.finished.set()
+
+    @property
+    def job(self) -> Job:
+        running = not self._over.is_set()
+        status = None
+        if self.finished.is_set():
+            ended = self._running
+            status = ended.last_status if self._is_remainder else ended.status
+        return Job(
+            self.id, self.command, str(self.log.path), running, status, self._started
+        )
+
+    def stop(self) -> None:
+        self._running.terminate()
+        self._over.wait(KILL_SECONDS)
+
+    def state(self) -> str:
+        job = self.job
+        if not self.finished.is_set():
+            return "is running"
+        if job.exit_status is None:
+            return "was stopped" if self._running.killed else "ended"
+        state = f"ended with exit status {job.exit_status}"
+        return f"{state}, and left processes running" if job.running else state
+
+    def headline(self) -> str:
+        return f"Job {self.id} ({brief(self.command, 80)}) {self.state()}."
+
+    def report(self) -> str:
+        lines = self.log.tail[-NEWS_CHARACTERS:].rstrip().split("\n")
+        tail = "\n".join(lines[-NEWS_LINES:])
+        if not tail:
+            return f"{self.headline()} Its log is empty."
+        return f"{self.headline()} The end of {self.log.path}:\n{tail}"
+
+
+class Jobs:
+    def __init__(self, commands: Commands, secrets: Secrets, folder: Path) -> None:
+        """It also takes over what hooks and the user's own commands leave running."""
+        self._secrets = secrets
+        self._folder = folder
+        self._watchers: dict[int, Watcher] = {}
+        self._active: list[Watcher] = []
+        commands.adopt = self.adopt
+
+    def adopt(self, command: str, running: Running, *, announce: bool = False) -> Job:
+        """With `announce`, the job's end is news for the model."""
+        id = self._next_id()
+        log = JobLog(self._folder / f"job-{id}.log", self._secrets)
+        watcher = Watcher(id, self._secrets.mask(command), running, log, announce)
+        self._watchers[id] = watcher
+        self._active.append(watcher)
+        return watcher.job
+
+    def _next_id(self) -> int:
+        """Past those of the session's earlier runs, which the conversation still names."""
+        id = max(self._watchers, default=0) + 1
+        while (self._folder / f"job-{id}.log").exists():
+            id += 1
+        return id
+
+    def check_room(self) -> None:
+        if sum(job.running for job in self.all()) >= MAX_RUNNING:
+            raise ToolError(
+                f"{MAX_RUNNING} jobs are running, which is the limit. "
+                "Run `jobs` to list them, and `kill %N` to stop one."
+            )
+
+    def all(self) -> list[Job]:
+        return [watcher.job for watcher in self._watchers.values()]
+
+    @property
+    def busy(self) -> bool:
+        return any(job.running for job in self.all())
+
+    def watcher(self, id: int) -> Watcher:
+        if id not in self._watchers:
+            raise ToolError(
+                f"There is no job {id}. Jobs end when mini-harness does.",
+                "invalid_args",
+            )
+        return self._watchers[id]
+
+    def stop(self, id: int) -> None:
+        """Sends SIGTERM, and kills a second later. Blocks until the job is dead."""
+        self.watcher(id).stop()
+
+    async def wait(self, id: int, seconds: float) -> bool:
+        """Whether the job finished in time."""
+        finished = self.watcher(id).finished
+        deadline = time.monotonic() + seconds
+        while not finished.is_set() and time.monotonic() < deadline:
+            await asyncio.sleep(POLL_SECONDS)
+        return finished.is_set()
+
+    def tail(self, id: int) -> str:
+        return self.watcher(id).log.tail
+
+    def take_news(self) -> list[str]:
+        """The status and last output of each job that has finished, once."""
+        news = []
+        for watcher in self._watchers.values():
+            if watcher.announced and watcher.finished.is_set():
+                watcher.announced = False
+                news.append(watcher.report())
+        return news
+
+    def take_activity(self) -> bool:
+        """Whether any job has lived since this was last asked."""
+        lived = bool(self._active)
+        self._active = [watcher for watcher in self._active if watcher.job.running]
+        return lived
