@@ -38,7 +38,7 @@ def project(request, work):
         | {".gitignore": "out/\n*.log\n", "env/pyvenv.cfg": ""},
     )
     if request.param == "a repository":
-        commit_all(work)
+        git(work, "init", "-q")
         put(work, {".git/note.yml": "needle"})
 
 
