@@ -1,25 +1,36 @@
 """Known servers, as data."""
 
-from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 DEFAULT_MODEL = "deepseek-flash"
+
+Api = Literal["chat", "responses", "messages"]
+APIS: tuple[Api, ...] = ("chat", "responses", "messages")
+
+# For a model that is newer than the price data. If it is too much, the server says so.
+LARGE_WINDOW = 1_000_000
 
 
 class Provider(NamedTuple):
     base_url: str
     key_variable: str = ""
-    context_window: int | None = None  # assumed when the server does not tell
+    context_window: int | None = None  # assumed when nothing else tells
+    api: Api = "chat"
 
 
 PROVIDERS = {
-    "deepseek": Provider("https://api.deepseek.com", "DEEPSEEK_API_KEY", 1_048_576),
-    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", 128_000),
+    "deepseek": Provider("https://api.deepseek.com", "DEEPSEEK_API_KEY", LARGE_WINDOW),
+    "openai": Provider(
+        "https://api.openai.com/v1", "OPENAI_API_KEY", LARGE_WINDOW, "responses"
+    ),
+    "anthropic": Provider(
+        "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", LARGE_WINDOW, "messages"
+    ),
     "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     "gemini": Provider(
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
-        128_000,
+        LARGE_WINDOW,
     ),
     "groq": Provider("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
     "mistral": Provider("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
@@ -46,24 +57,16 @@ DEEPSEEK_PEAK_HOURS = (
 
 
 def same_endpoint(one: str, other: str) -> bool:
-    def plain(url: str) -> str:
-        return (
-            url.lower()
-            .rstrip("/")
-            .removesuffix("/v1")
-            .replace("//localhost:", "//127.0.0.1:")
-        )
-
-    return plain(one) == plain(other)
+    return _plain(one) == _plain(other)
 
 
-@cache
+def _plain(url: str) -> str:
+    address = url.lower().partition("?")[0].rstrip("/").removesuffix("/v1")
+    return address.replace("//localhost:", "//127.0.0.1:")
+
+
 def provider_at(base_url: str) -> Provider | None:
-    return next(
-        (
-            known
-            for known in PROVIDERS.values()
-            if same_endpoint(known.base_url, base_url)
-        ),
-        None,
-    )
+    for known in PROVIDERS.values():
+        if same_endpoint(known.base_url, base_url):
+            return known
+    return None

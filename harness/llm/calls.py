@@ -1,16 +1,16 @@
-"""Puts tool calls together from their streamed fragments."""
+"""A tool call while it streams in, and the rule that a cut call never runs."""
 
 import json
 import secrets
 from dataclasses import dataclass, field
-from typing import Any
 
-from harness.llm.entries import Call, Json
+from harness.core.messages import Call, Json
 from harness.util.text import brief, deep, whole
 
 CUT = (
-    "Not run: your reply reached the output token limit before this call's arguments were complete. "
-    "Send less at once: for a long file, write a first part and add the rest with edit."
+    "Not run: your reply reached the output token limit before this call's "
+    "arguments were complete. Send less at once: for a long file, write a first "
+    "part and add the rest with edit."
 )
 
 
@@ -19,106 +19,71 @@ def new_id() -> str:
     return secrets.token_hex(5)[:9]
 
 
-def _object(text: str) -> Json | None:
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+def _finite(digits: str) -> float:
+    number = float(digits)
+    if abs(number) == float("inf"):
+        _refuse_constant(digits)
+    return number
+
+
+_decode = json.JSONDecoder(
+    strict=False, parse_constant=_refuse_constant, parse_float=_finite
+).decode
+
+
+def json_object(text: str) -> Json | None:
+    """The one JSON object that `text` holds, if it does."""
     try:
-        value = json.loads(text, strict=False)
+        value = _decode(text)
         if isinstance(value, str):  # encoded twice
-            value = json.loads(value, strict=False)
-        json.dumps(value, allow_nan=False)
+            value = _decode(value)
         return deep(value, whole) if isinstance(value, dict) else None
     except (ValueError, RecursionError):
         return None
 
 
 @dataclass
-class _Draft:
+class CallDraft:
     id: str = ""
     name: str = ""
     fragments: list[str] = field(default_factory=list)
-    signed: Json = field(default_factory=dict)
+    opaque: Json = field(default_factory=dict)
+    fault: str = ""  # set where the server says that the call is unsound
 
     def finish(self, cut: bool) -> Call:
+        """`cut` says that the token limit ended the reply."""
         text = "".join(self.fragments)
-        params = _object(text)
+        params = json_object(text)
         if params is None and not cut:
-            *earlier, last = self.fragments or [""]
-            if text.strip() in ("", "null"):
-                params = {}
-            elif all(map(last.startswith, earlier)) or _object(
-                "".join(earlier)
-            ) == _object(last):
-                params = _object(last)  # sent cumulatively, or once more in full
-        fault = ""
-        if params is None:
-            fault = (
-                CUT
-                if cut
-                else f"The arguments are not one JSON object: {brief(text, 200)}\n"
-                "Send the call again; if it was cut, send less at once."
-            )
+            params = self._recovered(text)
+        fault = self.fault
+        if params is None and not fault:
+            fault = CUT if cut else _not_an_object(text)
         return Call(
-            whole(self.id) or new_id(),
-            whole(self.name) or "unnamed",
-            params or {},
-            whole(fault),
-            self.signed,
+            id=whole(self.id) or new_id(),
+            name=whole(self.name) or "unnamed",
+            params={} if fault or params is None else params,
+            fault=whole(fault),
+            opaque=self.opaque,
         )
 
+    def _recovered(self, text: str) -> Json | None:
+        """The arguments, where their plain join is no object but one reading is clear."""
+        if text.strip() in ("", "null"):
+            return {}
+        *earlier, last = self.fragments
+        cumulative = all(map(last.startswith, earlier))
+        if cumulative or json_object("".join(earlier)) == json_object(last):
+            return json_object(last)
+        return None
 
-class Calls:
-    def __init__(self) -> None:
-        self._drafts: list[_Draft] = []
-        self._by_index: dict[Any, _Draft] = {}
 
-    def add(self, delta: Json) -> None:
-        function = delta.get("function") or {}
-        id, name, arguments = (
-            str(delta.get("id") or ""),
-            str(function.get("name") or ""),
-            function.get("arguments"),
-        )
-        if arguments is not None and not isinstance(arguments, str):
-            arguments = json.dumps(arguments)
-        index = delta.get("index")
-        draft = self._continued(index, id, name, arguments or "")
-        if draft is None:
-            self._drafts.append(draft := _Draft())
-        self._by_index[index] = draft
-        draft.id, draft.name = draft.id or id, draft.name or name
-        if arguments:
-            draft.fragments.append(arguments)
-        if delta.get("extra_content"):
-            draft.signed["extra_content"] = delta["extra_content"]
-
-    def _continued(
-        self, index: Any, id: str, name: str, arguments: str
-    ) -> _Draft | None:
-        """The call that a delta belongs to, or None if it opens one."""
-        current = self._by_index.get(index)
-        known = (
-            next((draft for draft in reversed(self._drafts) if draft.id == id), None)
-            if id
-            else None
-        )
-        if index is None:
-            return known or (
-                None if name or not self._drafts else current or self._drafts[-1]
-            )
-        if current is None:
-            return None if name else known
-        if id and current.id and id != current.id:
-            return known or (None if name else current)
-        if name and current.name and not id and arguments.startswith("{"):
-            # With no ids and one index, only a second whole object shows a second call.
-            before = _object("".join(current.fragments))
-            if before is not None and (name, _object(arguments)) != (
-                current.name,
-                before,
-            ):
-                return None
-        return current
-
-    def finish(self, cut: bool) -> list[Call]:
-        return [
-            draft.finish(cut) for draft in self._drafts if draft.name or draft.fragments
-        ]
+def _not_an_object(text: str) -> str:
+    return (
+        f"The arguments are not one JSON object: {brief(text, 200)}\n"
+        "Send the call again; if it was cut, send less at once."
+    )

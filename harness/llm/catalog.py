@@ -1,0 +1,116 @@
+"""What a server tells of its models."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+from urllib.parse import quote
+
+from harness.config.connection import Connection
+from harness.core.messages import Json
+from harness.llm.wire.dialect import Abilities
+
+WINDOW_FIELDS = (
+    "max_input_tokens",
+    "context_window",
+    "context_length",
+    "max_model_len",
+    "max_context_length",
+    "n_ctx",
+)
+
+Lookup = Callable[[str], Awaitable[Json]]
+
+
+class Catalog:
+    def __init__(self, to: Connection, lookup: Lookup) -> None:
+        self._to = to
+        self._lookup = lookup
+        self._descriptions: dict[str, Json] = {}
+
+    async def names(self) -> list[str]:
+        return [str(row["id"]) for row in await self._listed() if "id" in row]
+
+    async def window(self, model: str) -> int | None:
+        """The context size that the server gives this model."""
+        if self._to.protocol == "messages":
+            size = _window([await self._description(model)])
+            if size:
+                return size
+        rows = await self._listed()
+        if len(rows) > 1:
+            rows = [row for row in rows if row.get("id") == model]
+        if size := _window(rows):
+            return size
+        if not self._to.base_url.startswith("http:"):
+            return None
+        return await self._ollama_window(model) or await self._lm_studio_window(model)
+
+    async def abilities(self, model: str) -> Abilities:
+        """Only Messages servers tell them."""
+        description = await self._description(model)
+        capabilities = _table(description, "capabilities")
+        thinking = _table(capabilities, "thinking")
+        effort = _table(capabilities, "effort")
+        return Abilities(
+            max_tokens=_size(description.get("max_tokens")),
+            thinking=_supported(_table(thinking, "types")) if thinking else None,
+            efforts=_supported(effort) if effort else None,
+        )
+
+    async def _description(self, model: str) -> Json:
+        if model not in self._descriptions:
+            address = self._to.address(f"/models/{quote(model, safe='')}")
+            self._descriptions[model] = await self._lookup(address)
+        return self._descriptions[model]
+
+    async def _listed(self) -> list[Json]:
+        return _rows(await self._lookup(self._to.address("/models")), "data")
+
+    async def _own_listing(self, path: str) -> list[Json]:
+        """The models in a local server's own API, which lies beside /v1."""
+        root = self._to.base_url.partition("?")[0].removesuffix("/v1")
+        return _rows(await self._lookup(root + path), "models")
+
+    async def _ollama_window(self, model: str) -> int | None:
+        """Ollama tells the size that it really uses only once the model is loaded."""
+        names = (model, f"{model}:latest")
+        loaded = await self._own_listing("/api/ps")
+        return _window(row for row in loaded if row.get("name") in names)
+
+    async def _lm_studio_window(self, model: str) -> int | None:
+        """That of the loaded instance, which is often far below the model's most."""
+        return _window(
+            _table(instance, "config")
+            for row in await self._own_listing("/api/v1/models")
+            for instance in _rows(row, "loaded_instances")
+            if model in (row.get("key"), instance.get("id"))
+        )
+
+
+def _table(source: Json, name: str) -> Json:
+    value = source.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def _rows(source: Json, name: str) -> list[Json]:
+    rows = source.get(name)
+    if not isinstance(rows, list):
+        return []
+    return [row for row in rows if isinstance(row, dict)]
+
+
+def _size(value: Any) -> int | None:
+    return value if type(value) is int and value > 0 else None
+
+
+def _window(rows: Iterable[Json]) -> int | None:
+    sizes = (
+        _size(source.get(name))
+        for row in rows
+        for source in (row, _table(row, "meta"))
+        for name in WINDOW_FIELDS
+    )
+    return next(filter(None, sizes), None)
+
+
+def _supported(options: Json) -> frozenset[str]:
+    return frozenset(name for name in options if _table(options, name).get("supported"))

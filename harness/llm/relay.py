@@ -1,0 +1,100 @@
+"""One attempt at a request: reads the response, and passes deltas on as they arrive."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import NamedTuple
+
+from harness.core.errors import ModelError
+from harness.core.events import Emit
+from harness.core.messages import Reply
+from harness.llm.wire.decoder import Decoder
+
+MOST_UNREAD = 1 << 20
+# Once the reply is whole, reading goes on for the usage, and to the end of the
+# response so that the connection can be used again.
+USAGE_SECONDS = 10
+END_SECONDS = 1
+
+
+class Patience(NamedTuple):
+    """Seconds to wait for the model to say something. Keep-alives do not count."""
+
+    first_token: float
+    stall: float
+
+
+class _Inbox:
+    """Reads in a task of its own, so chunks that arrive together cost one event."""
+
+    def __init__(self, source: AsyncGenerator[bytes, None]) -> None:
+        self._unread = bytearray()
+        self._arrived = asyncio.Event()
+        self._taken = asyncio.Event()
+        self._reader = asyncio.create_task(self._read(source))
+        self._reader.add_done_callback(lambda _: self._arrived.set())
+
+    async def _read(self, source: AsyncGenerator[bytes, None]) -> None:
+        async with aclosing(source):
+            async for piece in source:
+                self._unread += piece
+                self._arrived.set()
+                if len(self._unread) > MOST_UNREAD:
+                    self._taken.clear()
+                    await self._taken.wait()
+
+    async def take(self, deadline: float) -> bytes:
+        """All that has arrived; nothing at the end of the response."""
+        while not self._unread:
+            if self._reader.done():
+                self._reader.result()
+                return b""
+            self._arrived.clear()
+            async with asyncio.timeout_at(deadline):
+                await self._arrived.wait()
+        data = bytes(self._unread)
+        self._unread.clear()
+        self._taken.set()
+        return data
+
+    async def aclose(self) -> None:
+        while self._reader.cancel():
+            await asyncio.wait([self._reader], timeout=0.1)
+        if not self._reader.cancelled():
+            self._reader.exception()  # seen: whatever is being raised outranks it
+
+
+async def relay(
+    source: AsyncGenerator[bytes, None],
+    decoder: Decoder,
+    emit: Emit,
+    patience: Patience,
+) -> Reply:
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + patience.first_token
+    async with aclosing(_Inbox(source)) as inbox:
+        while data := await _next_data(inbox, deadline, decoder):
+            progress = decoder.progress
+            for event in decoder.feed(data):
+                await emit(event)
+            if decoder.progress > progress:
+                deadline = clock() + patience.stall
+            if decoder.done:
+                deadline = min(deadline, clock() + END_SECONDS)
+            elif decoder.finish:
+                deadline = min(deadline, clock() + USAGE_SECONDS)
+    for event in decoder.close():
+        await emit(event)
+    return decoder.reply()
+
+
+async def _next_data(inbox: _Inbox, deadline: float, decoder: Decoder) -> bytes:
+    try:
+        return await inbox.take(deadline)
+    except (TimeoutError, ConnectionError) as error:
+        if decoder.done or decoder.finish:
+            return b""
+        what = "stalled" if isinstance(error, TimeoutError) else "was dropped"
+        raise ModelError(
+            f"The connection to the server {what}.", transient=True
+        ) from None

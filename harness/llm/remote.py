@@ -1,0 +1,267 @@
+"""Clients for a model behind one of the three HTTP APIs."""
+
+import asyncio
+import copy
+import hashlib
+from contextlib import suppress
+from dataclasses import asdict, replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
+
+from harness.config.connection import Connection
+from harness.config.providers import DEFAULT_MODEL, PROVIDERS, Api
+from harness.core.errors import ModelError
+from harness.core.events import Emit, Usage, notice
+from harness.core.messages import Json, Origin, Reply, Request
+from harness.llm import prices
+from harness.llm.catalog import Catalog
+from harness.llm.faults import Rejection, UnknownModel, Unreachable
+from harness.llm.interface import Client, ContextSize
+from harness.llm.relay import Patience, relay
+from harness.llm.retries import mend, wait_to_retry
+from harness.llm.usage import estimate
+from harness.llm.wire.chat import ChatEncoder
+from harness.llm.wire.dialect import Dialect
+from harness.llm.wire.encoder import Encoder
+from harness.util.text import some
+from harness.util.threads import abandonable
+
+if TYPE_CHECKING:
+    from harness.llm.transport import Transport
+
+ENCODERS: dict[Api, type[Encoder]] = {
+    "chat": ChatEncoder,
+}
+
+
+class OpenAIClient(Client):
+    """Any server that speaks chat completions, Responses or Messages.
+
+    `options` are `api`, `headers`, `effort`, `temperature`, `price` and
+    `max_output_tokens`.
+    """
+
+    attempts = 6
+    backoff = 0.5
+    first_token_timeout = 900.0
+    stall_timeout = 180.0
+
+    def __init__(
+        self,
+        api_key: str | None,
+        model: str,
+        base_url: str = PROVIDERS["openai"].base_url,
+        **options: Any,
+    ) -> None:
+        named = {"api_key": api_key or None, "model": model or None}
+        self._point_at(Connection.of({**named, "base_url": base_url, **options}))
+        if self.base_url.startswith("http:"):
+            # Local servers are slow, and some hold a tool call back until it is whole.
+            self.stall_timeout = self.first_token_timeout
+
+    def _point_at(self, to: Connection) -> None:
+        self._to = to
+        self.api_key = to.api_key
+        self.base_url = to.base_url
+        self.host = to.host
+        self.api = to.protocol
+        self.model = to.model
+        self.effort = to.effort
+        self._users = 0
+        self._transport: Transport | None = None
+        self._catalog = Catalog(to, self._lookup)
+        self._encoder: Encoder | None = None  # the last that the server accepted
+        self._told_window: int | None = None
+        self._window_settled = False
+        self._unopened_reasoning = False
+
+    @property
+    def credentials(self) -> tuple[str, ...]:
+        return self._to.credentials
+
+    def with_options(
+        self, *, model: str | None = None, effort: str | None = None
+    ) -> Self:
+        options = asdict(self._to)
+        options["model"] = model or self.model or None
+        options["effort"] = effort or self.effort
+        if self._to.model not in ("", options["model"]):
+            options["price"] = None  # it was the other model's
+        other = copy.copy(self)
+        other._point_at(Connection.of(options))
+        return other
+
+    async def __aenter__(self) -> Self:
+        self._users += 1
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._users -= 1
+        transport = self._current_transport()
+        if transport and self._users <= 0:
+            self._transport = None
+            await transport.close()
+
+    async def warm_up(self) -> None:
+        with suppress(ModelError):  # the first request will report it
+            await self._connect()
+
+    async def models(self) -> list[str]:
+        return await self._catalog.names()
+
+    async def context_size(self) -> ContextSize | None:
+        if not self._window_settled:
+            # Local servers tell it only once the model is loaded, as by a first reply.
+            has_replied = self._encoder is not None
+            self._told_window = await self._catalog.window(self.model)
+            self._window_settled = has_replied or self._told_window is not None
+        if self._told_window:
+            return ContextSize(self._told_window)
+        listing = await self._listing()
+        if listing and listing.context_window:
+            return ContextSize(listing.context_window, told=False)
+        preset = self._to.preset
+        if preset and preset.context_window:
+            return ContextSize(preset.context_window, told=False)
+        return None
+
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        attempt = 1
+        encoder = self._encoder
+        while True:
+            if encoder is None or not self.model:
+                encoder = await self._first_encoder()
+            body = encoder.body(request)
+            try:
+                return await self._attempt(encoder, request, body, emit)
+            except Unreachable as cause:
+                # Worth another try only if the server was there a moment ago.
+                error = ModelError(str(cause), transient=attempt > 1)
+            except Rejection as rejection:
+                if mended := mend(encoder, rejection, request, body):
+                    if mended.remark:
+                        await emit(notice(mended.remark))
+                    encoder = type(encoder)(mended.dialect)
+                    continue
+                error = rejection.explain(self.host, encoder.dialect.origin.model)
+            except ModelError as failure:
+                error = failure
+            await wait_to_retry(error, attempt, self.attempts, self.backoff, emit)
+            attempt += 1
+
+    async def _attempt(
+        self, encoder: Encoder, request: Request, body: bytes, emit: Emit
+    ) -> Reply:
+        transport = await self._connect()
+        decoder = encoder.decoder(request, self._unopened_reasoning)
+        patience = Patience(self.first_token_timeout, self.stall_timeout)
+        reply = await relay(
+            transport.stream(encoder.path, body), decoder, emit, patience
+        )
+        origin = encoder.dialect.origin
+        self._encoder = encoder
+        self._unopened_reasoning = decoder.lone_close
+        self.model = origin.model
+        usage = await self._priced(reply.usage) if reply.usage else None
+        return replace(
+            reply,
+            usage=usage or estimate(request, reply),
+            origin=origin,
+            request_hash=hashlib.sha256(body).hexdigest()[:16],
+        )
+
+    async def _first_encoder(self) -> Encoder:
+        self.model = self.model or await self._only_model()
+        model = self.model or DEFAULT_MODEL
+        to = self._to
+        dialect = Dialect(
+            Origin(self.host + urlsplit(self.base_url).path, self.api, model),
+            effort=to.effort,
+            temperature=to.temperature,
+            max_output_tokens=to.max_output_tokens,
+            filler="" if to.preset == PROVIDERS["deepseek"] else None,
+        )
+        if self.api == "messages":
+            dialect = replace(dialect, abilities=await self._catalog.abilities(model))
+        return ENCODERS[self.api](dialect)
+
+    async def _only_model(self) -> str:
+        """The model to use where none was named; "" while the server lists none."""
+        names = await self.models()
+        if len(names) <= 1:
+            return "".join(names)
+        if DEFAULT_MODEL in names:
+            return DEFAULT_MODEL
+        raise UnknownModel(
+            f"{self.host} has several models; pick one with --model: {some(names)}."
+        )
+
+    async def _priced(self, usage: Usage) -> Usage:
+        if usage["cost"] is not None:
+            return usage
+        if self._to.price:
+            usage["cost"] = prices.cost_at(self._to.price, usage)
+        elif listing := await self._listing():
+            usage["cost"] = listing.cost(usage)
+        return usage
+
+    async def _listing(self) -> prices.Listing | None:
+        if not prices.may_be_listed(self._to, self.model):
+            return None
+        return await abandonable(prices.find_listing, self._to, self.model)
+
+    async def _lookup(self, url: str) -> Json:
+        transport = await self._connect()
+        return await transport.lookup(url)
+
+    def _current_transport(self) -> "Transport | None":
+        transport = self._transport
+        if transport and transport.loop is asyncio.get_running_loop():
+            return transport
+        return None
+
+    async def _connect(self) -> "Transport":
+        if transport := self._current_transport():
+            return transport
+        module = await abandonable(import_module, "harness.llm.transport")
+        if transport := self._current_transport():  # made by another task meanwhile
+            return transport
+        made: Transport = module.Transport(self, self._to)
+        self._transport = made
+        await made.open()
+        return made
+
+
+class DeepSeekClient(OpenAIClient):
+    """DeepSeek, where every assistant message must carry `reasoning_content`."""
+
+    def __init__(
+        self,
+        api_key: str | None,
+        model: str = DEFAULT_MODEL,
+        base_url: str = PROVIDERS["deepseek"].base_url,
+        **options: Any,
+    ) -> None:
+        options["provider"] = "deepseek"
+        super().__init__(api_key, model or DEFAULT_MODEL, base_url, **options)
+
+
+class AnthropicClient(OpenAIClient):
+    """Anthropic's Messages API."""
+
+    def __init__(
+        self,
+        api_key: str | None,
+        model: str,
+        base_url: str = PROVIDERS["anthropic"].base_url,
+        **options: Any,
+    ) -> None:
+        options["provider"] = "anthropic"
+        options["api"] = options.get("api") or "messages"
+        super().__init__(api_key, model, base_url, **options)
+
+
+def connect(to: Connection) -> OpenAIClient:
+    deepseek = to.preset == PROVIDERS["deepseek"]
+    return (DeepSeekClient if deepseek else OpenAIClient)(**asdict(to))

@@ -1,0 +1,89 @@
+"""What to do after a failed request: change its form, wait and repeat it, or give up."""
+
+import asyncio
+import random
+from dataclasses import replace
+from typing import NamedTuple
+
+from harness.core.errors import ModelError
+from harness.core.events import Emit
+from harness.core.messages import Image, Request
+from harness.llm.faults import Rejection
+from harness.llm.wire.dialect import Dialect
+from harness.llm.wire.encoder import Encoder, shown
+
+LONGEST_WAIT = 300
+
+
+class Mended(NamedTuple):
+    dialect: Dialect
+    remark: str = ""  # for the user, where the change is to something of theirs
+
+
+def mend(
+    encoder: Encoder, rejection: Rejection, request: Request, body: bytes
+) -> Mended | None:
+    """Another form for a request that was refused for its form, if one is left."""
+    before = encoder.dialect
+    if rejection.diagnosis(before.origin.endpoint, before.origin.model):
+        return None
+    after = encoder.mended(rejection, body) if rejection.invalid else None
+    if after is None:
+        return _without_images(before, rejection, request)
+    if after.effort == before.effort:
+        return Mended(after)
+    instead = f"using {after.effort}" if after.effort else "going on without"
+    remark = (
+        f"{before.origin.model} does not take the effort {before.effort}; {instead}."
+    )
+    return Mended(after, remark)
+
+
+def _without_images(
+    dialect: Dialect, rejection: Rejection, request: Request
+) -> Mended | None:
+    """Servers refuse images in too many words to list, so any unexplained 400 counts."""
+    named = rejection.status != 429 and rejection.says("image|vision|multi.?modal")
+    if not (named or rejection.invalid):
+        return None
+    images = {
+        hash(part.data)
+        for message in request.messages
+        for part in shown(message)
+        if isinstance(part, Image)
+    }
+    if images <= dialect.refused_images:
+        return None
+    return Mended(
+        replace(dialect, refused_images=dialect.refused_images | images),
+        f"{dialect.origin.model} refused a request with an image ({rejection.text}); "
+        "it gets a text placeholder instead.",
+    )
+
+
+async def wait_to_retry(
+    error: ModelError, attempt: int, attempts: int, backoff: float, emit: Emit
+) -> None:
+    """Raises, unless the request is worth another try."""
+    if not error.transient:
+        raise error
+    delay = error.retry_after
+    if delay is None:
+        delay = backoff * 2 ** (attempt - 1) * random.uniform(1, 1.25)
+    if delay > LONGEST_WAIT:
+        raise ModelError(
+            f"{error} It asks for a wait of {delay:.0f} s; continue after that."
+        )
+    if attempt >= attempts:
+        raise ModelError(
+            f"{error} Gave up after {attempt} tries; continue when it is back."
+        )
+    await emit(
+        {
+            "type": "retry",
+            "attempt": attempt,
+            "delay_ms": round(delay * 1000),
+            "message": str(error),
+        }
+    )
+    await asyncio.sleep(delay)

@@ -1,0 +1,190 @@
+"""The SDK and its connections: tied to one event loop, and closed even if nobody asks.
+
+Importing this module takes half a second, so it is imported late.
+"""
+
+import asyncio
+import os
+import ssl
+import weakref
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any
+
+import httpx2
+import openai
+
+from harness.config.connection import Connection
+from harness.config.providers import PROVIDERS, provider_at
+from harness.core.errors import ModelError
+from harness.core.messages import Json
+from harness.llm.faults import Rejection, Unreachable
+from harness.util import network
+
+ANTHROPIC_VERSION = "2023-06-01"
+CONNECT_SECONDS = 20
+LOOKUP_SECONDS = 5
+KEEPALIVE_SECONDS = 120
+
+_open: set["Transport"] = set()
+
+
+class Transport:
+    def __init__(self, owner: object, to: Connection) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._owner = weakref.ref(owner)
+        self._to = to
+        self._headers = _headers(to)
+        self._sdks: list[openai.AsyncOpenAI] = []
+        self._idle = [self._new_sdk()]
+        self._keeper = self._keep()
+
+    async def open(self) -> None:
+        _open.add(self)
+        await anext(self._keeper)
+        for other in tuple(_open):
+            abandoned = other.loop is self.loop and other._owner() is None
+            if abandoned and other in _open:
+                await other.close()
+
+    async def close(self) -> None:
+        await self._keeper.aclose()
+
+    async def stream(self, path: str, body: bytes) -> AsyncGenerator[bytes, None]:
+        """The raw response: the SDK's typed stream hides how a reply ended, and is slow.
+
+        Raises `Rejection`, `Unreachable`, or `ConnectionError` if the line drops.
+        """
+        with self._lend() as sdk, self._translated_errors():
+            response: Any = await sdk.post(
+                self._to.address(path),
+                cast_to=httpx2.Response,
+                content=body,
+                options={"headers": self._headers},
+                stream=True,
+            )
+            async with aclosing(response), aclosing(response.aiter_bytes()) as pieces:
+                async for piece in pieces:
+                    yield piece
+
+    async def lookup(self, url: str) -> Json:
+        """The JSON object at `url`; an empty one if the server does not give it."""
+        try:
+            with self._lend() as sdk:
+                response = await sdk.get(
+                    url,
+                    cast_to=httpx2.Response,
+                    options={"headers": self._headers, "timeout": LOOKUP_SECONDS},
+                )
+            found = response.json()
+        except (openai.APIError, ValueError):
+            return {}
+        return found if isinstance(found, dict) else {}
+
+    def _new_sdk(self) -> openai.AsyncOpenAI:
+        try:
+            transport = network.transport_for(self._to.base_url, KEEPALIVE_SECONDS)
+        except (ValueError, OSError, httpx2.InvalidURL) as error:
+            raise ModelError(
+                f"The proxy or certificate settings cannot be used: {error}"
+            ) from None
+        sdk = openai.AsyncOpenAI(
+            api_key="none",  # the key is in the headers of each request
+            base_url=self._to.base_url.partition("?")[0],
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            http_client=httpx2.AsyncClient(transport=transport),
+        )
+        self._sdks.append(sdk)
+        return sdk
+
+    @contextmanager
+    def _lend(self) -> Iterator[openai.AsyncOpenAI]:
+        """A client for one request. A shared one would search all its connections."""
+        sdk = self._idle.pop() if self._idle else self._new_sdk()
+        try:
+            yield sdk
+        finally:
+            self._idle.append(sdk)
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except openai.APIStatusError as error:
+            raise _rejection(error) from None
+        except openai.APIConnectionError as error:
+            cause = error.__cause__
+            if isinstance(cause, httpx2.ConnectError | httpx2.ProxyError):
+                raise Unreachable(self._cannot_connect(cause)) from None
+            raise ConnectionError from None
+        except httpx2.RequestError:
+            raise ConnectionError from None
+
+    def _cannot_connect(self, cause: Exception) -> str:
+        if _is_about_a_certificate(cause):
+            remedy = f"if you trust it, {network.CERTIFICATE_ADVICE}"
+        elif network.proxy_for(self._to.base_url):
+            remedy = "check the proxy that HTTPS_PROXY, HTTP_PROXY or ALL_PROXY names"
+        else:
+            remedy = "check that the server is running and that the base URL is right"
+        return f"Could not connect to {self._to.host} ({cause}); {remedy}."
+
+    async def _keep(self) -> AsyncGenerator[None, None]:
+        # As `asyncio.run` ends it closes every suspended generator, so this needs no task.
+        try:
+            yield
+        finally:
+            _open.discard(self)
+            for sdk in self._sdks:
+                await sdk.close()
+
+
+def _headers(to: Connection) -> dict[str, Any]:
+    """Later ones replace earlier ones, whatever the letter case."""
+    headers: list[tuple[str, Any]] = [("Authorization", openai.omit)]
+    known = provider_at(to.base_url)
+    if known != PROVIDERS["openai"]:
+        headers += [(name, openai.omit) for name in _ambient_headers()]
+    headers.append(("Content-Type", "application/json"))
+    if to.protocol == "messages":
+        headers.append(("anthropic-version", ANTHROPIC_VERSION))
+    if to.api_key:
+        headers += _key_headers(to, to.api_key)
+    headers += (to.headers or {}).items()
+    spelling: dict[str, str] = {}
+    return {spelling.setdefault(name.lower(), name): value for name, value in headers}
+
+
+def _ambient_headers() -> list[str]:
+    """Those that the SDK would add from OpenAI's variables, whatever the endpoint."""
+    lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    custom = (line.partition(":")[0].strip() for line in lines)
+    return ["OpenAI-Organization", "OpenAI-Project", *filter(None, custom)]
+
+
+def _key_headers(to: Connection, key: str) -> list[tuple[str, str]]:
+    bearer = ("Authorization", f"Bearer {key}")
+    if to.protocol == "messages":
+        # The providers that have another API of their own read a bearer token here too.
+        guest = to.preset is not None and to.preset.api != "messages"
+        return [("x-api-key", key), bearer] if guest else [("x-api-key", key)]
+    if to.host.endswith(".azure.com"):
+        return [("api-key", key), bearer]
+    return [bearer]
+
+
+def _rejection(error: openai.APIStatusError) -> Rejection:
+    headers = error.response.headers
+    body = error.body or "no message"
+    if error.response.is_redirect and "location" in headers:
+        body = f"it has moved to {headers['location']}; change the base URL"
+    return Rejection(error.status_code, body, headers.get("retry-after"))
+
+
+def _is_about_a_certificate(error: BaseException | None) -> bool:
+    while error is not None:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

@@ -1,0 +1,135 @@
+"""Pictures, checked and brought within the limits of every provider."""
+
+import io
+import math
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from harness.core.errors import HarnessError
+from harness.core.messages import Image
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
+
+LONGEST_SIDE = 2000
+MOST_BYTES = 5_000_000 * 3 // 4  # 5 MB once encoded as base64
+MOST_FILE_BYTES = 100_000_000
+MOST_PIXELS = 80_000_000
+
+# The formats that every provider takes. The others are converted.
+MEDIA_TYPES = {
+    "PNG": "image/png",
+    "JPEG": "image/jpeg",
+    "GIF": "image/gif",
+    "WEBP": "image/webp",
+}
+SIGNATURES = {
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "GIF": rb"GIF8[79]a",
+    "WEBP": rb"RIFF....WEBP",
+    "BMP": rb"BM....\0\0\0\0",
+    "TIFF": rb"II\*\0|MM\0\*",
+}
+
+
+def is_image(head: bytes) -> bool:
+    """Whether a file that starts with these bytes (12 are enough) is a picture."""
+    return _format(head) is not None
+
+
+def load_image(data: bytes, name: str) -> Image:
+    """The picture in `data`: byte for byte if it is within the limits, else shrunk."""
+    kind = _format(data)
+    if kind is None:
+        raise HarnessError(f"{name} is not a PNG, JPEG, GIF, WebP, BMP or TIFF image.")
+    if len(data) > MOST_FILE_BYTES:
+        raise HarnessError(f"{name} is larger than {MOST_FILE_BYTES // 10**6} MB.")
+    try:
+        with _opened(data, kind) as picture:
+            return _within_limits(picture, data, kind, name)
+    except HarnessError:
+        raise
+    except Exception as error:  # a damaged file can fail in a decoder in any way
+        raise HarnessError(f"{name} is a damaged {kind} image: {error}") from None
+
+
+def _format(head: bytes) -> str | None:
+    for kind, signature in SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            return kind
+    return None
+
+
+def _opened(data: bytes, kind: str) -> "Picture":
+    """Reads only the header. `PIL.Image.open` would warn of a size that we refuse."""
+    from PIL import (
+        BmpImagePlugin,
+        GifImagePlugin,
+        JpegImagePlugin,
+        PngImagePlugin,
+        TiffImagePlugin,
+        WebPImagePlugin,
+    )
+
+    readers: dict[str, Callable[[io.BytesIO], Picture]] = {
+        "PNG": PngImagePlugin.PngImageFile,
+        "JPEG": JpegImagePlugin.JpegImageFile,
+        "GIF": GifImagePlugin.GifImageFile,
+        "WEBP": WebPImagePlugin.WebPImageFile,
+        "BMP": BmpImagePlugin.BmpImageFile,
+        "TIFF": TiffImagePlugin.TiffImageFile,
+    }
+    return readers[kind](io.BytesIO(data))
+
+
+def _within_limits(picture: "Picture", data: bytes, kind: str, name: str) -> Image:
+    from PIL import ImageOps
+
+    width, height = picture.size
+    if width * height > MOST_PIXELS:
+        raise HarnessError(
+            f"{name} has {width:,} by {height:,} pixels, and the most that is "
+            f"unpacked is {MOST_PIXELS // 10**6} million. Crop or shrink it."
+        )
+    fits = max(width, height) <= LONGEST_SIDE and len(data) <= MOST_BYTES
+    if fits and kind in MEDIA_TYPES:
+        picture.load()  # finds damage here, not at the server on every later request
+        return Image(MEDIA_TYPES[kind], data, width, height, name)
+    picture.draft("RGB", (LONGEST_SIDE, LONGEST_SIDE))
+    small = _in_colour(picture)
+    small.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    ImageOps.exif_transpose(small, in_place=True)
+    # Text in a screenshot stays sharper in a PNG.
+    if kind != "JPEG":
+        lossless = _saved(small, "PNG", name)
+        if len(lossless.data) <= MOST_BYTES:
+            return lossless
+    return _as_jpeg(small, name)
+
+
+def _in_colour(picture: "Picture") -> "Picture":
+    if picture.mode.startswith("I;16"):
+        picture = picture.point(lambda level: level / 256)
+    mode = "RGBA" if picture.has_transparency_data else "RGB"
+    return picture if picture.mode == mode else picture.convert(mode)
+
+
+def _as_jpeg(picture: "Picture", name: str) -> Image:
+    import PIL.Image
+
+    flat = PIL.Image.new("RGB", picture.size, "white")
+    flat.paste(picture, mask=picture if picture.mode == "RGBA" else None)
+    while True:
+        image = _saved(flat, "JPEG", name)
+        if len(image.data) <= MOST_BYTES:
+            return image
+        side = math.floor(max(flat.size) * 0.8)
+        flat.thumbnail((side, side))
+
+
+def _saved(picture: "Picture", kind: str, name: str) -> Image:
+    file = io.BytesIO()
+    picture.save(file, kind, quality=85)
+    return Image(MEDIA_TYPES[kind], file.getvalue(), *picture.size, name)
