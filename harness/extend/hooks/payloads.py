@@ -1,0 +1,135 @@
+"""What a hook is told. Our tools go by Claude Code's names and fields, beside their own fields."""
+
+import os
+
+from harness.core.hooks import HookEvent
+from harness.core.messages import Call, Json
+
+_TOOLS = {
+    "bash": "Bash",
+    "edit": "Edit",
+    "fetch": "WebFetch",
+    "glob": "Glob",
+    "grep": "Grep",
+    "read": "Read",
+    "write": "Write",
+}
+_FIELDS = {
+    "bash": {
+        "background": "run_in_background",
+        "unsandboxed": "dangerouslyDisableSandbox",
+    },
+    "edit": {"path": "file_path"},
+    "grep": {"ignore_case": "-i", "context": "-C"},
+    "read": {"path": "file_path"},
+    "write": {"path": "file_path"},
+}
+_REQUIRED = {
+    "bash": ("command",),
+    "edit": ("path", "old_string", "new_string"),
+    "fetch": ("url",),
+    "glob": ("pattern",),
+    "grep": ("pattern",),
+    "read": ("path",),
+    "write": ("path", "content"),
+}
+_MODES = {"read": "plan", "yn": "default", "auto": "auto"}
+
+
+def payload(event: HookEvent, workspace: str) -> Json:
+    common = {
+        "hook_event_name": event.name,
+        "session_id": event.session,
+        "transcript_path": event.journal,
+        "cwd": workspace,
+        "permission_mode": _MODES.get(event.mode, "default"),
+    }
+    match event.name:
+        case "SessionStart":
+            return common | {"source": source(event)}
+        case "UserPromptSubmit":
+            return common | {"prompt": event.text}
+        case "Stop":
+            stop = {
+                "stop_hook_active": event.again,
+                "last_assistant_message": event.text,
+            }
+            return common | stop
+        case "Notification":
+            kind = notification_type(event)
+            return common | {"message": event.text, "notification_type": kind}
+        case _:
+            return common | _about_call(event, workspace)
+
+
+def source(event: HookEvent) -> str:
+    return "resume" if event.resumed else "startup"
+
+
+def notification_type(event: HookEvent) -> str:
+    return "permission_prompt" if event.call else "idle_prompt"
+
+
+def tool_name(call: Call) -> str:
+    return _TOOLS.get(call.name, call.name)
+
+
+def absolute(path: str, workspace: str) -> str:
+    """The path as it was spelled, unless a `..` behind a link makes that another file."""
+    joined = os.path.join(workspace, os.path.expanduser(path.replace("\0", "")))
+    plain, real = os.path.normpath(joined), os.path.realpath(joined)
+    return plain if os.path.realpath(plain) == real else real
+
+
+def _about_call(event: HookEvent, workspace: str) -> Json:
+    assert event.call is not None
+    shown = tool_input(event.call, workspace)
+    fields: Json = {
+        "tool_name": tool_name(event.call),
+        "tool_input": shown,
+        "tool_use_id": event.call.id,
+    }
+    if event.name == "PostToolUse":
+        response: Json = {"success": not event.failed, "output": event.output}
+        if event.call.name == "bash":
+            response |= {"stdout": event.output, "stderr": "", "interrupted": False}
+        if "file_path" in shown:
+            response["filePath"] = shown["file_path"]
+        fields["tool_response"] = response
+    return fields
+
+
+def tool_input(call: Call, workspace: str) -> Json:
+    shown = dict(call.params)
+    for ours, theirs in _FIELDS.get(call.name, {}).items():
+        if ours in shown:
+            shown[theirs] = shown[ours]
+    if call.name in _TOOLS and isinstance(shown.get("file_path"), str):
+        shown["file_path"] = absolute(shown["file_path"], workspace)
+    if call.name == "bash" and _is_number(shown.get("timeout")):
+        shown["timeout"] *= 1000
+    return shown
+
+
+def updated_params(call: Call, updated: Json, workspace: str) -> Json:
+    """The call's arguments after a hook replaced its input. A required one is never lost."""
+    shown = tool_input(call, workspace)
+    required = _REQUIRED.get(call.name, ())
+    params = {key: call.params[key] for key in required if key in call.params} | updated
+    for ours, theirs in _FIELDS.get(call.name, {}).items():
+        if theirs not in params:
+            continue
+        value = params.pop(theirs)
+        if value != shown.get(theirs):
+            params[ours] = value
+        else:
+            params.setdefault(ours, value)
+    if call.name == "bash":
+        params.pop("description", None)
+        if _is_number(params.get("timeout")):
+            params["timeout"] = max(1, -(-params["timeout"] // 1000))
+    return params
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)

@@ -1,0 +1,88 @@
+"""The repository's own programs that a hook or a server names, which trust pins too."""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from harness.extend.documents import project_root, resolved
+from harness.util.workspace import SKIPPED
+
+# Hook scripts keep the modules that they import beside them, and also their logs.
+HOOK_FOLDERS = (".agents/hooks", ".claude/hooks")
+SUFFIXES = re.compile(
+    r"\.(sh|bash|zsh|fish|py|[cm]?[jt]s|rb|pl|php|lua|ps1|awk|jq|go|jar)", re.IGNORECASE
+)
+
+# Any variable or substitution may stand for the project's folder, as $CLAUDE_PROJECT_DIR does.
+_EXPANSION = re.compile(r"\$\w+|\$\{[^}]*\}|\$\([^()]*\)|`[^`]*`")
+_MODULE = re.compile(r"\s-m\s+([\w.]+)")
+_SEPARATORS = re.compile(r"""[\s;&|()<>=`"']+""")
+
+
+def fingerprints(workspace: Path, commands: Iterable[str]) -> dict[str, str]:
+    """A digest for each program in the repository that `commands` name, by relative path."""
+    root = project_root(workspace)
+    paths = {path for command in commands for path in _named(command, workspace, root)}
+    return {
+        os.path.relpath(path, workspace): _fingerprint(path, root)
+        for path in sorted(paths)
+        if path.is_relative_to(root) and _is_program(path)
+    }
+
+
+def _named(command: str, workspace: Path, root: Path) -> Iterator[Path]:
+    """Each word, from each folder that the command names, since it may change to one."""
+    words = _words(command)
+    folders = [workspace, root]
+    folders += [workspace / word for word in words if os.path.isdir(workspace / word)]
+    paths = {
+        Path(os.path.normpath(folder / word)) for folder in folders for word in words
+    }
+    yield from paths
+    for name in HOOK_FOLDERS:
+        if any(path.is_relative_to(workspace / name) for path in paths):
+            yield from _files_in(workspace / name)
+
+
+def _words(command: str) -> set[str]:
+    """Splits both with and without regard to quotes, which may hold a path or a command."""
+    plain = _EXPANSION.sub(".", command)
+    words = _SEPARATORS.split(command) + _SEPARATORS.split(plain)
+    lexer = shlex.shlex(plain, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    with suppress(ValueError):  # a quote that is not closed
+        words.extend(lexer)
+    words += [name.replace(".", "/") + ".py" for name in _MODULE.findall(command)]
+    return {os.path.expanduser(word) for word in words if word and "\0" not in word}
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name not in SKIPPED]
+        yield from (Path(parent, name) for name in names)
+
+
+def _is_program(path: Path) -> bool:
+    """A file that a hook only reads or writes, such as a to-do list, may change freely."""
+    if not os.path.isfile(path):
+        return False
+    if SUFFIXES.fullmatch(path.suffix):
+        return True
+    if not path.suffix and os.access(path, os.X_OK):
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(2) == b"#!"
+    return False
+
+
+def _fingerprint(path: Path, root: Path) -> str:
+    target = resolved(path)
+    if not target.is_relative_to(root):
+        return f"a link to {target}"
+    with suppress(OSError), target.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return "unreadable"
