@@ -47,7 +47,9 @@ def read_file(path: Path) -> dict[str, Json]:
 
     Keys that mean something only to another agent are left out.
     """
-    document = _parse(path)
+    document = read_json(path)
+    if not isinstance(document, dict):
+        raise ConfigError(f'{path} must hold an object with the key "mcpServers".')
     defaults = _input_defaults(document.get("inputs"))
 
     def with_defaults(text: str) -> str:
@@ -85,20 +87,18 @@ def _read_text(path: Path) -> str:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _parse(path: Path) -> Json:
+def read_json(path: Path) -> object:
+    """JSON as editors allow it: with a BOM, comments and trailing commas."""
     text = _COMMENT.sub(
         _blank, _read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     )
     text = _LAST_COMMA.sub(_blank, text)
     try:
-        document = deep(json.loads(text.rstrip() or "{}"), whole)
+        return deep(json.loads(text.rstrip() or "{}"), whole)
     except ValueError as error:
         raise ConfigError(f"{path} is not valid JSON: {error}.") from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply.") from None
-    if not isinstance(document, dict):
-        raise ConfigError(f'{path} must hold an object with the key "mcpServers".')
-    return document
 
 
 def _blank(found: re.Match[str]) -> str:
