@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.core.errors import ConfigError
 from harness.core.messages import Json
 from harness.extend.hooks.table import Hook, project_hooks
-from harness.extend.mcp.files import read_file
+from harness.extend.mcp.files import read_file, read_json
 from harness.extend.scripts import fingerprints
 from harness.util.text import visible
 
@@ -75,10 +75,7 @@ def _hooks(workspace: Path) -> tuple[str, Json]:
         path = workspace / name
         if not os.path.lexists(path):
             continue
-        try:
-            document = json.loads(path.read_bytes())
-        except (OSError, ValueError) as error:
-            raise ConfigError(f"{path} cannot be read: {error}.") from None
+        document = read_json(path)
         hooks = document.get("hooks", {}) if isinstance(document, dict) else None
         if not isinstance(hooks, dict):
             raise ConfigError(f'{path} must hold an object of events under "hooks".')

@@ -14,6 +14,10 @@ MAX_CHARACTERS = 10_000
 BLOCKING_STATUS = 2
 
 _NOT_STARTED = (126, 127)
+_KILLED = (
+    *range(-64, 0),
+    *range(129, 160),
+)  # by a signal, directly or as a shell tells it
 _STDOUT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 _DECISIONS: dict[str, Literal["allow", "ask", "block"] | None] = {
     "": None,
@@ -35,6 +39,8 @@ def from_process(ended: Completed, event: HookName, name: str) -> HookVerdict:
     stderr = _tidy(ended.stderr)
     if ended.status in _NOT_STARTED:
         raise NoAnswer(f"could not start: {brief(stderr, 300) or ended.status}")
+    if ended.status in _KILLED:
+        raise NoAnswer(f"was killed, with status {ended.status}")
     output = _json_object(ended.stdout)
     if ended.status == BLOCKING_STATUS:
         said = stdout if output is None else _stated_block(output, name)

@@ -83,6 +83,7 @@ NO_ANSWERS = [
     (Completed(None, ""), "timed out after 600 s"),
     (Completed(127, "", "guard: not found"), "could not start: guard: not found"),
     (Completed(126, "", "Permission denied"), "could not start: Permission denied"),
+    (Completed(137, ""), "was killed"),
     (ToolError("No sandbox works."), "could not start: No sandbox works."),
     (decides("nope"), "unknown permissionDecision 'nope'"),
     (says(hookSpecificOutput="deny"), "not a JSON object"),
