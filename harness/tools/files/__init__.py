@@ -1,0 +1,1 @@
+"""The read, write and edit tools."""

@@ -1,0 +1,193 @@
+"""What write and edit share: the file as the model knows it, and a change to it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.core.errors import ToolError
+from harness.core.seen import Seen
+from harness.safety.secrets import Secrets
+from harness.session.states import blob_id
+from harness.tools.base import Action, Outcome, Permit
+from harness.tools.files import unread
+from harness.tools.files.read import MAX_EDIT_BYTES
+from harness.tools.files.syntax import syntax_error
+from harness.tools.files.view import Files, Target
+from harness.util.diffing import Diff, count_lines
+from harness.util.encoding import Text, decode
+from harness.util.text import count
+from harness.util.threads import abandonable
+
+DIFF_LINES = 40
+DIFF_WIDTH = 200
+TOO_LARGE = f"over {MAX_EDIT_BYTES >> 20} MB, too large for this tool. Use bash."
+
+
+@dataclass(frozen=True)
+class Original:
+    """A file before its change. The default is one that does not exist."""
+
+    content: Text = field(default_factory=Text)
+    seen: Seen | None = None
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a tool wants a file to hold."""
+
+    original: Original
+    text: str
+    headline: str
+
+
+@dataclass(frozen=True)
+class _Revision:
+    """A change that is worked out but not yet made."""
+
+    old_blob: str | None
+    data: bytes
+    outcome: Outcome
+
+
+def original_of(files: Files, target: Target) -> Original:
+    """The file as the model last saw it. Raises if it never did, or if it has changed."""
+    name = target.name
+    if files.size(target) > MAX_EDIT_BYTES:
+        raise ToolError(f"{name} is {TOO_LARGE}")
+    data = Path(target.path).read_bytes()
+    content = decode(data)
+    if content is None:
+        raise ToolError(f"{name} is binary, and this tool handles text only. Use bash.")
+    seen = files.seen().get(target.path)
+    if seen is None:
+        raise ToolError(
+            f"{name} exists and you have not read it. Call read on it first, then "
+            "try again."
+        )
+    if seen.blob != blob_id(data):
+        raise changed_since_read(target)
+    if not os.access(target.path, os.W_OK):
+        raise ToolError(f"{name} is read-only. Ask the user whether it may change.")
+    return Original(content, seen)
+
+
+def changed_since_read(target: Target) -> ToolError:
+    return ToolError(
+        f"{target.name} has changed since you read it. Read it again, then redo "
+        "the change."
+    )
+
+
+def refuse_masks(secrets: Secrets, text: str, original: Original) -> None:
+    for mask in secrets.masks_in(text):
+        if mask not in original.content.text:
+            raise ToolError(
+                f"{mask} stands for a secret that you cannot see, and must not be "
+                "written anywhere. Use edit on the text around it, and leave the "
+                "secret itself out."
+            )
+
+
+class Revising:
+    """One call's change. It is worked out once, for the preview and the run alike."""
+
+    def __init__(
+        self, files: Files, target: Target, draft: Callable[[], Draft]
+    ) -> None:
+        self._target = target
+        self._files = files
+        self._draft = draft
+        self._previewed: _Revision | None = None
+
+    def action(self) -> Action:
+        return Action(self._target.effect, self._run, self._preview)
+
+    async def _preview(self) -> str:
+        self._previewed = await abandonable(self._current)
+        return self._previewed.outcome.diff
+
+    async def _run(self, permit: Permit) -> Outcome:
+        revision = await abandonable(self._current)
+        self._previewed = None
+        if revision.outcome.seen[self._target.path].blob == revision.old_blob:
+            return Outcome(
+                "Nothing changed: the file has this text already. Line endings are "
+                "kept; bash can convert them.",
+                brief="no change",
+            )
+        await permit.save(self._target.path, revision.data)
+        return revision.outcome
+
+    def _current(self) -> _Revision:
+        # The user may have saved the file while the question was open.
+        if self._previewed and _holds(self._target.path, self._previewed.old_blob):
+            return self._previewed
+        return self._work_out(self._draft())
+
+    def _work_out(self, draft: Draft) -> _Revision:
+        name, old = self._target.name, draft.original
+        data = old.content.encode(draft.text)
+        if len(data) > MAX_EDIT_BYTES:
+            raise ToolError(f"The result would be {TOO_LARGE}")
+        # Masks keep the number of lines, so the diff's line numbers stay true.
+        mask = self._files.masker(self._target)
+        diff = Diff(mask(old.content.text), mask(draft.text), bounded=True)
+        report = [draft.headline]
+        if old.seen:
+            report += _excerpt(diff.unified(name, context=1))
+        report += _syntax_warning(name, draft)
+        outcome = Outcome(
+            "\n".join(report),
+            seen={self._target.path: _seen_after(draft, diff, blob_id(data))},
+            brief=_brief(draft, diff),
+            diff=diff.unified(name),
+        )
+        return _Revision(old.seen.blob if old.seen else None, data, outcome)
+
+
+def _holds(path: str, blob: str | None) -> bool:
+    if blob is None:
+        return not os.path.lexists(path)
+    if not os.path.isfile(path) or os.path.getsize(path) > MAX_EDIT_BYTES:
+        return False
+    return blob_id(Path(path).read_bytes()) == blob
+
+
+def _excerpt(diff: str) -> list[str]:
+    rows = diff.split("\n")[2:]
+    shown = [row[:DIFF_WIDTH] for row in rows[:DIFF_LINES]]
+    if len(rows) > DIFF_LINES:
+        shown.append(f"[{len(rows) - DIFF_LINES} more lines of diff]")
+    return shown
+
+
+def _syntax_warning(name: str, draft: Draft) -> list[str]:
+    problem = syntax_error(name, draft.text)
+    if not problem:
+        return []
+    if not draft.original.seen:
+        return [f"Warning: {name} does not parse: {problem}. Fix that next."]
+    if syntax_error(name, draft.original.content.text):
+        return []
+    return [f"Warning: {name} no longer parses: {problem}. Fix that next."]
+
+
+def _seen_after(draft: Draft, diff: Diff, blob: str) -> Seen:
+    before = draft.original.seen or Seen(blob)
+    if before.unread and not diff.complete:
+        left = unread.all_of(count_lines(draft.text))
+    else:
+        left = unread.moved(before.unread, diff.changes)
+    return replace(before, blob=blob, unread=left)
+
+
+def _brief(draft: Draft, diff: Diff) -> str:
+    if not draft.original.seen:
+        return f"created, {count(count_lines(draft.text), 'line')}"
+    if not diff.complete:
+        return f"changed, now {count(count_lines(draft.text), 'line')}"
+    changes = diff.changes
+    added = sum(change.new_end - change.new_start for change in changes)
+    removed = sum(change.old_end - change.old_start for change in changes)
+    return f"+{added:,} -{removed:,}"

@@ -1,0 +1,131 @@
+"""The files as the tools see them: where a path leads, its name, and what is near it."""
+
+import os
+import stat
+import unicodedata
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from harness.core.errors import ToolError
+from harness.core.seen import Seen
+from harness.safety.effects import Effect, Risk
+from harness.safety.policy import Policy
+from harness.safety.secrets import Secrets
+from harness.util.ignore import Ignore
+from harness.util.text import suggest
+from harness.util.workspace import relative, spellings, within
+
+SUGGESTION_WALK = 5000
+
+
+@dataclass(frozen=True)
+class Target:
+    path: str  # absolute, with links resolved
+    name: str  # as the model and the user see it
+    effect: Effect
+
+
+class Files:
+    def __init__(
+        self,
+        workspace: str,
+        policy: Callable[[], Policy],
+        secrets: Secrets,
+        seen: Callable[[], Mapping[str, Seen]],
+        folder: Path,
+    ) -> None:
+        self.workspace = workspace
+        self.policy = policy
+        self.secrets = secrets
+        self.seen = seen
+        self._folder = folder
+        self._alerted: set[str] = set()
+
+    def target(self, path: str, risk: Risk) -> Target:
+        if "\0" in path:
+            raise ToolError("A path cannot hold a NUL character.", "invalid_args")
+        typed = os.path.join(self.workspace, os.path.expanduser(path))
+        paths = spellings(self.workspace, _as_stored(typed))
+        real = paths[0]
+        is_log = within(real, str(self._folder)) and real.endswith(".log")
+        effect = Effect(risk, paths=list(paths), own=is_log and risk == "read")
+        return Target(real, self.name(real), effect)
+
+    def name(self, path: str) -> str:
+        return relative(path, self.workspace)
+
+    def hides(self, path: str) -> bool:
+        return self.policy().hides(path)
+
+    def masker(self, target: Target) -> Callable[[str], str]:
+        """What hides the secrets in this file's text."""
+        return self.secrets.masker(target.effect.paths[-1])
+
+    def once(self, subject: str, alert: str) -> str:
+        """The alert if it is the first on its subject, else nothing."""
+        if subject in self._alerted:
+            return ""
+        self._alerted.add(subject)
+        return alert
+
+    def size(self, target: Target) -> int:
+        """A regular file's size. Anything else is refused unopened, as a pipe would hang."""
+        try:
+            info = os.stat(target.path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise self.missing(target) from None
+        if stat.S_ISREG(info.st_mode):
+            return info.st_size
+        what = "a folder" if stat.S_ISDIR(info.st_mode) else "a pipe, socket or device"
+        raise ToolError(f"{target.name} is {what}. Give the path of a regular file.")
+
+    def missing(self, target: Target) -> ToolError:
+        """The error for a target that is not there, with the nearest paths that are."""
+        policy = self.policy()
+        walk = Ignore.around(self.workspace, self.workspace).walk(self.workspace)
+        names = [
+            self.name(entry.path)
+            for entry in islice(walk, SUGGESTION_WALK)
+            if not policy.hides(entry.path)
+        ]
+        wanted = os.path.basename(target.path).lower()
+        namesakes = [name for name in names if os.path.basename(name).lower() == wanted]
+        if namesakes:
+            hint = f" Did you mean {' or '.join(sorted(namesakes)[:3])}?"
+        else:
+            hint = suggest(target.name, names) or " Use glob to see what there is."
+        return ToolError(f"{target.name} does not exist.{hint}")
+
+
+def as_typed(name: str) -> str:
+    """A name as a keyboard gives it: with composed accents and ordinary spaces."""
+    if name.isascii():
+        return name
+    return "".join(
+        " " if unicodedata.category(character) == "Zs" else character
+        for character in unicodedata.normalize("NFC", name)
+    )
+
+
+def _as_stored(path: str) -> str:
+    """`path`, where a missing name gives way to the only one that is typed the same."""
+    if os.path.lexists(path):
+        return path
+    stored = "/"
+    for name in path.split("/"):
+        if not os.path.lexists(os.path.join(stored, name)):
+            name = _lookalike(stored, name)
+        stored = os.path.join(stored, name)
+    return stored
+
+
+def _lookalike(folder: str, name: str) -> str:
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return name
+    wanted = as_typed(name)
+    alike = [each for each in names if as_typed(each) == wanted]
+    return alike[0] if len(alike) == 1 else name

@@ -1,0 +1,45 @@
+"""Files as `read` shows them, so that grep gives the same text and line numbers."""
+
+import io
+import os
+import re
+import tempfile
+import threading
+from typing import BinaryIO
+
+from harness.util.encoding import decode_start
+
+BLOCK = 1 << 20
+_LONE_CR = re.compile(rb"\r[^\n]")
+
+
+def plain_text(path: str, scratch: str, stop: threading.Event) -> str | None:
+    """The path of the file's text in UTF-8, with every line ending in LF or CRLF.
+
+    That is its own path, or else a copy in `scratch`. A binary file has none.
+    """
+    with open(path, "rb") as file:
+        found = decode_start(file.read(BLOCK))
+        if found is None:
+            return None
+        file.seek(0)
+        if found.encoding == "utf-8" and not _has_lone_cr(file, stop):
+            return path
+        file.seek(len(found.bom))
+        descriptor, copy_path = tempfile.mkstemp(dir=scratch)
+        with (
+            os.fdopen(descriptor, "w", encoding="utf-8") as copy,
+            io.TextIOWrapper(file, found.encoding, "replace") as text,
+        ):
+            while not stop.is_set() and (block := text.read(BLOCK)):
+                copy.write(block)
+        return copy_path
+
+
+def _has_lone_cr(file: BinaryIO, stop: threading.Event) -> bool:
+    last = b""
+    while not stop.is_set() and (block := file.read(BLOCK)):
+        if _LONE_CR.search(last + block):
+            return True
+        last = block[-1:]
+    return False

@@ -1,0 +1,68 @@
+"""What grep found, as the model sees it."""
+
+from collections.abc import Callable
+from functools import cache
+
+from harness.tools.base import Outcome
+from harness.tools.files.view import Files
+from harness.tools.search.engines import MAX_MATCHES, Hit
+from harness.util.text import count, some
+
+WIDTH = 300
+ROOM_FOR_NOTES = 400
+
+
+class Report:
+    def __init__(self, files: Files, room: int) -> None:
+        self.notes: list[str] = []
+        self.binaries: list[str] = []
+        self._files = files
+        self._masker = cache(files.secrets.masker)
+        self._room = room - ROOM_FOR_NOTES
+        self._rows: list[str] = []
+        self._shown = 0
+
+    def add(self, hit: Hit) -> None:
+        if self._room <= 0 or self._shown == MAX_MATCHES:
+            return
+        mark = ":" if hit.column else "-"
+        text = _window(hit, self._masker(hit.path))
+        row = f"{self._files.name(hit.path)}{mark}{hit.number}{mark}{text}"
+        self._room -= len(row) + 1
+        if self._room > 0:
+            self._rows.append(row)
+            if hit.column:
+                self._shown += 1
+
+    def outcome(self, counts: dict[str, int]) -> Outcome:
+        """`counts` has the matching lines of every file, shown or not."""
+        in_binaries = sum(counts[path] for path in self.binaries)
+        total = max(sum(counts.values()) - in_binaries, self._shown)
+        files = len(counts) - len(self.binaries)
+        brief = f"{count(total, 'match')} in {count(files, 'file')}"
+        rows = self._rows + self.notes
+        if self._shown < total:
+            rows.append(
+                f"[{self._shown} of {brief} shown. Narrow the pattern, path or glob.]"
+            )
+        if self.binaries:
+            names = [self._files.name(path) for path in self.binaries]
+            rows.append(f"[Binary files that match: {some(names, 5)}]")
+        if not total:
+            brief = count(len(self.binaries), "binary file")
+        return Outcome("\n".join(rows), brief=brief)
+
+
+def _window(hit: Hit, mask: Callable[[str], str]) -> str:
+    """The part of a line around its match."""
+    at = max(hit.column - 1, 0)
+    if at > len(hit.text):
+        return f"[a match at byte {at:,} of a very long line]"
+    text = mask(hit.text.decode(errors="replace"))
+    if len(text) <= WIDTH:
+        return text
+    before = mask(hit.text[:at].decode(errors="replace"))
+    start = max(0, min(len(before), len(text)) - WIDTH // 3)
+    opening = "…" if start else ""
+    closing = "…" if start + WIDTH < len(text) else ""
+    return opening + text[start : start + WIDTH] + closing
