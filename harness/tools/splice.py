@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import islice
 
 from harness.core.errors import ToolError
-from harness.util.diffing import shared_lines
+from harness.util.alignment import shared_lines
 from harness.util.text import lines, some
 
 _END = re.compile(r"\r\n?|\n")

@@ -6,8 +6,6 @@ from typing import NamedTuple
 from harness.util.alignment import shared_lines
 from harness.util.text import lines
 
-__all__ = ["Change", "Diff", "count_lines", "shared_lines", "unified"]
-
 CONTEXT = 3
 # Comparing costs some hundred bytes a line, so a bounded diff stops here on each side.
 BOUND_LINES = 40_000

@@ -33,7 +33,7 @@ def read_text(path: str) -> str:
             text = os.fsdecode(file.read(MAX_BYTES))
     except OSError:
         return ""
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return text.removeprefix("\ufeff").removesuffix("\r").replace("\r\n", "\n")
 
 
 class GitConfig:
