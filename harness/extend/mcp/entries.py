@@ -23,7 +23,6 @@ __all__ = ["OAuthClient", "ServerEntry", "from_table", "read_file"]
 DEFAULT_TIMEOUT = 300.0
 
 _TYPES = ("stdio", "local", "http", "streamablehttp", "sse")
-_LOOPBACK = re.compile(r"(.*\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -59,13 +58,6 @@ class ServerEntry:
         """Whether it authenticates by itself, and so not with OAuth."""
         names = [name.lower() for name in self.headers]
         return "authorization" in names or "@" in urlsplit(self.url).netloc
-
-    @property
-    def is_local(self) -> bool:
-        """Whether it runs on this machine, where it may change the workspace."""
-        return not self.url or bool(
-            _LOOPBACK.fullmatch(urlsplit(self.url).hostname or "")
-        )
 
 
 def from_table(

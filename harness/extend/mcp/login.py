@@ -1,0 +1,71 @@
+"""Logging in to a server with OAuth, and forgetting that again."""
+
+import hashlib
+import shutil
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from harness.core.errors import ConfigError, HarnessError
+from harness.extend.mcp.entries import ServerEntry
+from harness.extend.mcp.faults import LoginNeeded, ServerFault
+
+PROBE_SECONDS = 30
+
+
+def login_folder(name: str, state: Path) -> Path:
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()
+    return state / "oauth" / digest[:16]
+
+
+def forget(name: str, state: Path) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(login_folder(name, state))
+
+
+async def login(
+    entry: ServerEntry, state: Path, open_url: Callable[[str], Awaitable[object]]
+) -> None:
+    """Sends the user to the server's login page, and stores the tokens.
+
+    `open_url` gets an address on this machine that leads there.
+    """
+    import anyio
+    from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
+
+    from harness.extend.mcp.link import connect
+    from harness.extend.mcp.oauth import Login
+    from harness.extend.mcp.remote import Remote
+
+    _require_oauth(entry)
+    failed = f"The login to {entry.name} failed"
+    stored = Login(entry, login_folder(entry.name, state))
+    try:
+        # The server's refusal says where to log in, and for which scopes.
+        with suppress(LoginNeeded), anyio.move_on_after(PROBE_SECONDS):
+            route = Remote(entry, stored, on_token=lambda token: None)
+            async with connect(route, entry.timeout) as link:
+                await link.listing()
+        await stored.authorize(open_url)
+    except PreRegistrationRequiredError as error:
+        raise HarnessError(
+            f"{failed}: {error.issuer} takes only clients registered by hand. "
+            "Register one there, and put its client_id under `oauth` in the entry."
+        ) from None
+    except (OAuthError, ServerFault, OSError) as error:
+        raise HarnessError(f"{failed}: {str(error).rstrip('.')}.") from None
+
+
+def _require_oauth(entry: ServerEntry) -> None:
+    if entry.problem:
+        raise ConfigError(f"MCP server {entry.name} is not used: {entry.problem}")
+    if not entry.url:
+        raise ConfigError(
+            f"MCP server {entry.name} is a program, and has no login. "
+            "Give it its credentials in `env`."
+        )
+    if entry.has_credentials:
+        raise ConfigError(
+            f"MCP server {entry.name} has credentials in its entry. "
+            "Remove them to log in with OAuth."
+        )

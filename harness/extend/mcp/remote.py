@@ -1,0 +1,100 @@
+"""A server behind a URL: streamable HTTP, or the SSE transport that came before it."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import httpx2
+from mcp.client import Transport
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import MCPError, SessionNotFoundError
+
+from harness.extend.mcp.entries import ServerEntry
+from harness.extend.mcp.faults import Disconnected, ServerFault
+from harness.extend.mcp.oauth import Login
+from harness.extend.mcp.route import Route
+from harness.util.network import transport_for
+
+# Reads have no limit here: a call has its own, and a quiet stream is no fault.
+_TIMEOUT = httpx2.Timeout(30, read=None)
+_LARGEST_EVENT = 32 << 20
+_MAY_BE_SSE = (400, 404, 405)
+
+
+class Remote(Route):
+    def __init__(
+        self, entry: ServerEntry, login: Login, on_token: Callable[[str], None]
+    ) -> None:
+        super().__init__()
+        self._entry = entry
+        self._login = login
+        self._on_token = on_token
+        self._refusal: httpx2.Response | None = None  # of the latest message
+
+    def attempts(self) -> Iterator[tuple[Transport, str]]:
+        if not self._entry.sse:
+            yield self._streamable(), "auto"
+            if not self._refusal or self._refusal.status_code not in _MAY_BE_SSE:
+                return
+        events = sse_client(
+            self._entry.url,
+            httpx_client_factory=self._client,
+            max_sse_event_size=_LARGEST_EVENT,
+        )
+        yield events, "legacy"
+
+    def explain(self, error: Exception) -> ServerFault:
+        match error:
+            case AuthorizationRequiredError():
+                return self._login.needed(error)
+            case OAuthError():
+                return ServerFault(f"its login failed: {error}.")
+            case httpx2.HTTPStatusError():
+                return ServerFault(f"it answered {_status(error.response)}.")
+            case httpx2.RequestError():
+                host = httpx2.URL(self._entry.url).netloc.decode()
+                cause = str(error) or type(error).__name__
+                return Disconnected(f"the connection to {host} failed ({cause}).")
+            case MCPError(__cause__=httpx2.RequestError() as network_error):
+                return self.explain(network_error)
+            case MCPError() if (
+                self._refusal and type(error) is not SessionNotFoundError
+            ):
+                status = _status(self._refusal)
+                return ServerFault(f"it answered {status} ({error.message}).")
+        return super().explain(error)
+
+    @asynccontextmanager
+    async def _streamable(self) -> AsyncIterator[Any]:
+        async with (
+            self._client() as client,
+            streamable_http_client(
+                self._entry.url,
+                http_client=client,
+                max_sse_event_size=_LARGEST_EVENT,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    def _client(self, *_: object, **__: object) -> httpx2.AsyncClient:
+        """Ignores what the SSE transport suggests."""
+        return httpx2.AsyncClient(
+            headers=dict(self._entry.headers),
+            auth=None if self._entry.has_credentials else self._login.auth(),
+            timeout=_TIMEOUT,
+            transport=transport_for(self._entry.url),
+            event_hooks={"response": [self._observe]},
+        )
+
+    async def _observe(self, response: httpx2.Response) -> None:
+        authorization = response.request.headers.get("Authorization", "")
+        self._on_token(authorization.partition(" ")[2])
+        if response.request.method == "POST":
+            self._refusal = response if response.is_error else None
+
+
+def _status(response: httpx2.Response) -> str:
+    return f"HTTP {response.status_code} {response.reason_phrase}".rstrip()

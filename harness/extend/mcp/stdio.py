@@ -1,0 +1,117 @@
+"""A server that is a program of ours: lines of JSON over a supervised child's pipes."""
+
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from mcp import types
+from mcp.client import Transport
+from mcp.shared.message import SessionMessage
+
+from harness.extend.mcp.faults import Disconnected, ServerFault
+from harness.extend.mcp.route import Route
+from harness.sandbox.child import Child
+from harness.util.text import deep, whole
+from harness.util.threads import to_the_end
+
+LONGEST_MESSAGE_MB = 32
+
+_Incoming = SessionMessage | Exception
+
+
+class Pipes(Route):
+    def __init__(
+        self, launch: Callable[[], Awaitable[Child]], on_noise: Callable[[str], None]
+    ) -> None:
+        super().__init__()
+        self._launch = launch
+        self._on_noise = on_noise
+
+    def attempts(self) -> Iterator[tuple[Transport, str]]:
+        yield self._transport(), "auto"
+        if self.lost:
+            # Some older servers exit when they are asked which protocol they speak.
+            self.lost = None
+            self.stirred.clear()
+            yield self._transport(), "legacy"
+
+    @asynccontextmanager
+    async def _transport(
+        self,
+    ) -> AsyncIterator[
+        tuple[ObjectReceiveStream[_Incoming], ObjectSendStream[SessionMessage]]
+    ]:
+        deliver, incoming = anyio.create_memory_object_stream[_Incoming]()
+        outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
+        with deliver, incoming, outgoing, collect:
+            child = await self._launch()
+            try:
+                async with anyio.create_task_group() as pumps:
+                    pumps.start_soon(self._read, child, deliver)
+                    pumps.start_soon(_write, child, collect)
+                    yield incoming, outgoing
+                    pumps.cancel_scope.cancel()
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await to_the_end(child.close)
+
+    async def _read(self, child: Child, deliver: ObjectSendStream[_Incoming]) -> None:
+        async with deliver:
+            try:
+                async for line in _lines(child):
+                    message = _parse(line)
+                    if message:
+                        await deliver.send(SessionMessage(message))
+                    elif line.strip():
+                        self._on_noise(line.decode(errors="replace"))
+                self.lose(_ended(child))
+            except ServerFault as fault:
+                self.lose(fault)
+            except anyio.BrokenResourceError:
+                pass  # the session has closed
+
+
+def _ended(child: Child) -> Disconnected:
+    if child.exit_status is None:
+        return Disconnected("its program closed its output.")
+    return Disconnected(f"its program ended with status {child.exit_status}.")
+
+
+async def _write(child: Child, collect: ObjectReceiveStream[SessionMessage]) -> None:
+    async for each in collect:
+        line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+        with suppress(OSError):  # the reader reports a server that has gone
+            await child.send(line.encode() + b"\n")
+
+
+async def _lines(child: Child) -> AsyncIterator[bytes]:
+    pending = bytearray()
+    while chunk := await child.receive():
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield bytes(pending + end)
+            pending.clear()
+        pending += rest
+        if len(pending) > LONGEST_MESSAGE_MB << 20:
+            raise Disconnected(f"it sent a message of over {LONGEST_MESSAGE_MB} MB.")
+        await anyio.lowlevel.checkpoint()  # a flood must not hold up the event loop
+
+
+def _parse(line: bytes) -> types.JSONRPCMessage | None:
+    """The message, or None for a line that is none, such as a banner."""
+    if b'"jsonrpc"' not in line:
+        return None
+    try:
+        fields = deep(json.loads(line.decode("utf-8-sig", "replace")), whole)
+    except (ValueError, RecursionError):
+        return None
+    with suppress(ValueError):
+        return types.jsonrpc_message_adapter.validate_python(fields, by_name=False)
+    match fields:
+        case {"id": int() | str() as request} if "method" not in fields:
+            # Otherwise its request would wait until the timeout.
+            error = types.ErrorData(code=types.PARSE_ERROR, message="a malformed reply")
+            return types.JSONRPCError(jsonrpc="2.0", id=request, error=error)
+    return None

@@ -1,0 +1,57 @@
+import os
+
+import pytest
+
+from harness.config.settings import Settings
+from harness.extend.mcp.entries import from_table
+from harness.extend.mcp.servers import Servers
+from harness.safety.secrets import Secrets
+from harness.sandbox.commands import Commands
+from harness.sandbox.confinement import Confinement
+from tests.extend.mcp.web import Web
+
+
+@pytest.fixture
+def web():
+    """Starts servers on loopback."""
+    started = []
+
+    def web(**options):
+        started.append(Web(**options))
+        return started[-1]
+
+    yield web
+    for each in started:
+        each.stop()
+
+
+@pytest.fixture
+def secrets():
+    return Secrets({})
+
+
+@pytest.fixture
+def servers(work, state, secrets):
+    """Makes `Servers` of real processes. They close when the test's event loop does."""
+    lifeline = os.pipe()
+    commands = Commands(
+        work,
+        state,
+        state / "store",
+        Settings,
+        lambda _: dict(os.environ),
+        list,
+        lambda: lifeline[1],
+    )
+
+    async def spawn(argv, environment, unsandboxed):
+        return await commands.spawn(argv, environment, Confinement("none"))
+
+    def servers(**table):
+        entries, _ = from_table(table, os.environ, work)
+        return Servers(entries, spawn, state, work, secrets)
+
+    yield servers
+    commands.close()
+    for end in lifeline:
+        os.close(end)

@@ -1,0 +1,47 @@
+import asyncio
+import json
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+HERE = Path(__file__).parent
+SDK = {"command": sys.executable, "args": [str(HERE / "sdk_server.py")]}
+
+
+def plain(*quirks, listing=None, **fields):
+    """The entry of plain_server.py."""
+    if listing is not None:
+        fields["env"] = {"TOOLS": json.dumps(listing)}
+    args = ["-S", str(HERE / "plain_server.py"), *quirks]
+    return {"command": sys.executable, "args": args, **fields}
+
+
+@dataclass
+class Screen:
+    """The part of a permit that a server's tool uses."""
+
+    shown: list[str] = field(default_factory=list)
+
+    async def show(self, text):
+        self.shown.append(text)
+
+
+async def names(servers):
+    return [tool.name for tool in await servers.tools()]
+
+
+async def call(servers, tool, screen=None, /, **params):
+    """Calls a tool of the server named `one`."""
+    tools = {each.name: each for each in await servers.tools()}
+    action = await tools[f"mcp__one__{tool}"].prepare(params)
+    return await action.run(screen or Screen())
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+def state_of(servers):
+    return servers.status()[0].state
