@@ -1,99 +1,160 @@
-"""The hard wall around paths. Letter case is ignored, as it is by macOS's file system."""
+"""The hard wall around paths, and the globs by which rules name them."""
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import translate
-from functools import cache, cached_property
+from functools import cached_property
 
 from harness.sandbox.profile import CREDENTIALS, ssh_public
 from harness.util.workspace import relative, within
 
 SYSTEM = ("/etc", "/proc", "/sys", "/private/etc")
 
-
-def _union(patterns: Iterable[str]) -> re.Pattern[str]:
-    return re.compile(
-        "|".join(translate(pattern.lower()) for pattern in patterns) or "(?!)"
-    )
-
-
-@cache
-def _compile(patterns: tuple[str, ...]) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """A pattern with a slash starts at the workspace's top; one without is a name at any depth."""
-    patterns = tuple(p[3:] if re.fullmatch(r"\*\*/[^/]+", p) else p for p in patterns)
-    folders = [
-        os.path.expanduser(p).removeprefix("./").removesuffix("/**").rstrip("/")
-        for p in patterns
-        if "/" in p
-    ]
-    return _union(p + end for p in folders for end in ("", "/*")), _union(
-        p for p in patterns if "/" not in p
-    )
+_PROTECTED = (
+    "is a protected path. Work without it or ask the user for what you need; "
+    "only they can change `protected_paths`"
+)
+_CREDENTIAL_STORE = "is a credential store. Work without it, or ask the user to run what needs the login"
+_SSH_KEY = "is an SSH private key. Let ssh use its agent, or read the .pub file"
+_SYSTEM = (
+    "is a system path. Use a program that reports the same, such as `uname -a`, "
+    "`nproc` or `getent`, or ask the user"
+)
+_STATE = (
+    "holds the harness's own configuration and journals. "
+    "Ask the user for what you need from it"
+)
 
 
 @dataclass(frozen=True)
 class PathWall:
+    """Letter case is ignored throughout, as it is by macOS's file system."""
+
     workspace: str
     home: str
     state: str
     protected: tuple[str, ...]
 
-    @cached_property
-    def _closed(self) -> dict[str, str]:
-        closed = {
-            f"{self.home}/{store}": "is a credential store" for store in CREDENTIALS
-        }
-        closed |= dict.fromkeys(SYSTEM, "is a system path")
-        closed[self.state] = "holds the harness's own configuration and journals"
-        return {folder.lower() + "/": reason for folder, reason in closed.items()}
+    def reason(self, path: str) -> str:
+        """Why this absolute path is behind the wall and what to do instead, or ""."""
+        return _PROTECTED if self.protects(path) else self.forbidden(path)
 
-    @cached_property
-    def _prefixes(self) -> tuple[str, ...]:
-        return tuple(self._closed)
+    def protects(self, path: str) -> bool:
+        path, root = path.lower(), self.workspace.lower()
+        return self._listed.match(path, root) and not self._exempt.match(path, root)
 
     def forbidden(self, path: str) -> str:
-        """Why this absolute path is a system path or holds credentials, or "" if it is neither."""
+        """The reason if this is a system path or holds credentials, else ""."""
         lower = path.lower() + "/"
-        if lower.startswith(self._prefixes):
-            return next(
-                reason
-                for folder, reason in self._closed.items()
-                if lower.startswith(folder)
-            )
-        _, ssh, entry = lower.partition(self.home.lower() + "/.ssh/")
-        return (
-            "is an SSH private key"
-            if ssh and entry and not ssh_public(entry.partition("/")[0])
-            else ""
-        )
+        if lower.startswith(self._closed_folders):
+            folder = next(filter(lower.startswith, self._closed_folders))
+            return self._closed[folder]
+        _, _, below_ssh = lower.partition(self.home.lower() + "/.ssh/")
+        if below_ssh and not ssh_public(below_ssh.partition("/")[0]):
+            return _SSH_KEY
+        return ""
 
     def forbids_below(self, folder: str) -> bool:
         """Whether anything in this folder, given with its final slash, can be forbidden."""
         lower = folder.lower()
-        return "/.ssh/" in lower or any(
-            closed.startswith(lower) for closed in self._prefixes
-        )
+        if "/.ssh/" in lower:
+            return True
+        return any(closed.startswith(lower) for closed in self._closed_folders)
 
-    def protects(self, path: str) -> bool:
-        exempt = tuple(
-            pattern[1:] for pattern in self.protected if pattern.startswith("!")
-        )
-        return self._listed(path, self.protected) and not self._listed(path, exempt)
+    def around(self, folder: str) -> "PathWall":
+        """The same wall for a folder that holds the workspace.
 
-    def _listed(self, path: str, patterns: tuple[str, ...]) -> bool:
-        anchored, named = _compile(patterns)
-        lower, root = path.lower(), self.workspace.lower()
-        if not within(lower, root):
-            return bool(anchored.match(lower) or named.match(os.path.basename(lower)))
-        inner = relative(lower, root)
-        return any(map(anchored.match, (inner, "/" + inner, lower))) or any(
-            map(named.match, inner.split("/"))
+        Whoever starts in `agents/billing` means to work in `agents/`, so that stays open.
+        """
+        kept = tuple(
+            pattern
+            for pattern in self.protected
+            if not _Patterns([pattern]).match(self.workspace.lower(), folder.lower())
         )
+        return replace(self, workspace=folder, protected=kept)
 
-    def reason(self, path: str) -> str:
-        """Why this absolute path is behind the wall, or "" if it is not."""
-        if self.protects(path):
-            return "is a protected path (only the user can change `protected_paths`)"
-        return self.forbidden(path)
+    @cached_property
+    def _listed(self) -> "_Patterns":
+        return _Patterns(each for each in self.protected if not each.startswith("!"))
+
+    @cached_property
+    def _exempt(self) -> "_Patterns":
+        return _Patterns(each[1:] for each in self.protected if each.startswith("!"))
+
+    @cached_property
+    def _closed(self) -> dict[str, str]:
+        closed = {f"{self.home}/{store}": _CREDENTIAL_STORE for store in CREDENTIALS}
+        closed |= dict.fromkeys(SYSTEM, _SYSTEM)
+        closed[self.state] = _STATE
+        return {folder.lower() + "/": reason for folder, reason in closed.items()}
+
+    @cached_property
+    def _closed_folders(self) -> tuple[str, ...]:
+        return tuple(self._closed)
+
+
+class _Patterns:
+    """A pattern with a slash starts at the top. One without is a name at any depth."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        anchored, names = [], []
+        for pattern in patterns:
+            name = pattern.removeprefix("**/")
+            if "/" in name:
+                folder = os.path.expanduser(pattern).removeprefix("./")
+                folder = folder.removesuffix("/**").rstrip("/")
+                anchored += [folder, folder + "/*"]
+            else:
+                names.append(name)
+        self._anchored = _any_of(anchored).match
+        self._named = _any_of(names).match
+
+    def match(self, path: str, root: str) -> bool:
+        if not within(path, root):
+            return bool(self._anchored(path) or self._named(os.path.basename(path)))
+        inner = relative(path, root)
+        if any(map(self._anchored, (inner, "/" + inner, path))):
+            return True
+        return any(map(self._named, inner.split("/")))
+
+
+def _any_of(patterns: list[str]) -> re.Pattern[str]:
+    nothing = "(?!)"
+    return re.compile("|".join(translate(each.lower()) for each in patterns) or nothing)
+
+
+def matches(path: str, globs: Sequence[str], workspace: str) -> bool:
+    """Whether one of the globs names `path` or a folder above it. "" names anything."""
+    if not globs:
+        return False
+    if "" in globs:
+        return True
+    from wcmatch import glob
+
+    absolute, inside = [], []
+    for each in globs:
+        pattern = os.path.normpath(os.path.expanduser(each))
+        if pattern.partition("/")[0] in (".", ".."):
+            pattern = os.path.normpath(os.path.join(glob.escape(workspace), pattern))
+        if pattern.startswith("/"):
+            absolute += [pattern, pattern.rstrip("/") + "/**"]
+        else:
+            inside += [pattern, pattern + "/**"]
+
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
+    if glob.globmatch(path, absolute, flags=flags):
+        return True
+    if path == workspace:
+        return "**" in inside
+    return within(path, workspace) and glob.globmatch(
+        relative(path, workspace), inside, flags=flags
+    )
+
+
+def glob_for(path: str, workspace: str) -> str:
+    """The glob that names just this path and what is in it."""
+    name = relative(path, workspace)
+    escaped = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", name)
+    return "./" + escaped if name.startswith("~") else escaped

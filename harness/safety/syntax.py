@@ -87,6 +87,7 @@ class Script:
     """`commands` lists what `source` would run; `understood` is False if part of it could not be read."""
 
     def __init__(self, source: str, cwd: str, home: str) -> None:
+        self.source, self.home = source, home
         self.commands: list[Command] = []
         self.understood = True
         self._cwd = cwd

@@ -1,0 +1,153 @@
+"""The hard wall's rules for commands. Each refusal says the allowed way to the same end."""
+
+import os
+import re
+from itertools import pairwise
+
+from harness.config.planfile import FOLDER as PLANS
+from harness.config.planfile import is_plan
+from harness.safety.looking import only_looks
+from harness.safety.shell.command import Command, git_call, has_flag, names, split_flags
+from harness.safety.shell.operands import named_paths, removed_paths
+from harness.safety.shell.programs import FILE_PROGRAMS, REMOVERS
+from harness.util.workspace import within
+
+_PRIVILEGED = names("sudo sudoedit su doas pkexec")
+_POWER = names("shutdown reboot halt poweroff")
+_FORMATTERS = names("mke2fs mkswap mkdosfs wipefs blkdiscard")
+_WRITE_TO_OPERANDS = names("tee shred fdisk sfdisk sgdisk parted")
+_EDITORS = FILE_PROGRAMS | names("truncate sed")
+_DISK = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|mapper/|md\d|dm-|loop\d)")
+_GIT_DATA = ("/.git", "/.git/objects", "/.git/refs")
+
+PLAN_RULE = "only the user changes a plan. Use `read` to see it, and tell the user what should change"
+
+
+def broken_rule(commands: list[Command], workspace: str) -> str:
+    """The first rule that one of a script's commands breaks, or ""."""
+    feeds_remover = any(each.fed and each.program in REMOVERS for each in commands)
+    for command in commands:
+        if rule := _broken_by(command, workspace, feeds_remover):
+            return rule
+    return ""
+
+
+def _broken_by(command: Command, workspace: str, feeds_remover: bool) -> str:
+    if _is_recursive_and_forced_rm(command):
+        return "`rm` may not be both recursive and forced. Use `rm -r` without -f"
+    if command.program in _PRIVILEGED and not command.function:
+        return (
+            f"`{command.program}` is never allowed. "
+            "Work without more privileges, or ask the user to run it"
+        )
+    if _is_forced_push(command):
+        return (
+            "a forced `git push` is never allowed. "
+            "Pull and then push without force, or push to a new branch"
+        )
+    removed = removed_paths(command)
+    removes_git = any(path.lower().endswith(_GIT_DATA) for path in removed)
+    if removes_git or _finds_git_to_remove(command, feeds_remover):
+        return (
+            "a .git folder may not be removed or moved. "
+            "For the files without it, use `git archive` or `tar --exclude=.git`"
+        )
+    if any(within(workspace, path) for path in removed):
+        return (
+            "the workspace and its .git folder may not be removed or moved. "
+            "Name the files inside it that should go"
+        )
+    if _makes_file_system(command) or _writes_to_disk(command):
+        return (
+            "making a file system or writing to a disk device is never allowed. "
+            "Write to an ordinary file, or ask the user to run it"
+        )
+    if _powers_off(command):
+        return (
+            "shutting down or rebooting is never allowed. "
+            "Stop a program of yours with `kill`, or ask the user to restart"
+        )
+    if _changes_plan(command, workspace):
+        return PLAN_RULE
+    return ""
+
+
+def _is_recursive_and_forced_rm(command: Command) -> bool:
+    if command.program != "rm":
+        return False
+    flags, _ = split_flags(command.arguments)
+    return has_flag(flags, "rR", "--recursive") and has_flag(flags, "f", "--force")
+
+
+def _is_forced_push(command: Command) -> bool:
+    git = git_call(command)
+    if git.subcommand != "push":
+        return False
+    flags, refs = split_flags(git.arguments)
+    return (
+        has_flag(flags, "f", "--force")
+        or any(flag.startswith(("--force", "--mirror")) for flag in flags)
+        or any(ref.startswith("+") for ref in refs)
+    )
+
+
+def _finds_git_to_remove(command: Command, feeds_remover: bool) -> bool:
+    arguments = command.arguments
+    if command.program != "find" or not arguments:
+        return False
+    if not feeds_remover and {"-delete", "mv", *REMOVERS}.isdisjoint(arguments):
+        return False
+    if os.path.basename(arguments[0].rstrip("/")) == ".git":
+        return True
+    # With one of these, `-name .git` is the usual way to leave it out.
+    excludes = not {"-o", "-not", "!"}.isdisjoint(arguments)
+    return ("-name", ".git") in pairwise(arguments) and not excludes
+
+
+def _makes_file_system(command: Command) -> bool:
+    if command.program == "diskutil":
+        verbs = (word.lower() for word in command.arguments)
+        return any(verb.startswith(("erase", "partition")) for verb in verbs)
+    if command.function:
+        return False
+    return (
+        command.program.startswith(("mkfs", "newfs")) or command.program in _FORMATTERS
+    )
+
+
+def _writes_to_disk(command: Command) -> bool:
+    _, operands = split_flags(command.arguments)
+    targets = list(command.writes)
+    if command.program == "dd":
+        targets += [
+            word.removeprefix("of=") for word in operands if word.startswith("of=")
+        ]
+    elif command.program in ("cp", "mv"):
+        targets += operands[-1:]
+    elif command.program in _WRITE_TO_OPERANDS:
+        targets += operands
+    paths = (os.path.normpath(os.path.join(command.cwd, each)) for each in targets)
+    return any(map(_DISK.match, paths))
+
+
+def _powers_off(command: Command) -> bool:
+    if command.program in ("systemctl", "loginctl"):
+        return not _POWER.isdisjoint(command.arguments)
+    if command.function:
+        return False
+    if command.program in ("init", "telinit"):
+        return not {"0", "6"}.isdisjoint(command.arguments)
+    return command.program in _POWER
+
+
+def _changes_plan(command: Command, workspace: str) -> bool:
+    if command.guessed:
+        return False
+    paths = command.written_files
+    # A linter given **/*.md may only read. If it does change a plan, `execute` refuses that plan.
+    place = os.path.relpath(command.cwd, workspace)
+    mentions_plans = any(PLANS in word.lower() for word in (place, *command.words))
+    may_change = mentions_plans or command.program in _EDITORS
+    if may_change and not only_looks(command) and command.program != "git":
+        paths += named_paths(command)
+    return any(is_plan(path, workspace) for path in paths)

@@ -1,0 +1,87 @@
+"""The commands that only look, which the `look` rule allows.
+
+They run in a read-only, offline sandbox, and that is what makes the rule safe. The forms that
+write are left out here only so that they are asked about, and do not fail in that sandbox.
+"""
+
+from harness.safety.shell.command import (
+    UNKNOWN,
+    Command,
+    GitCall,
+    git_call,
+    has_flag,
+    names,
+    split_flags,
+)
+
+_ALWAYS = names(
+    "cat head tail nl tac wc od hexdump strings cut tr paste column comm cmp diff jq "
+    "grep egrep fgrep rg fd fdfind ls stat file du md5sum sha1sum sha256sum shasum "
+    "cd pwd basename dirname realpath readlink which echo printf true test [ [["
+)
+_FIND_ACTIONS = ("-delete", "-exec", "-ok", "-fprint", "-fls")
+
+_GIT_ALWAYS = names(
+    "status diff log show blame grep shortlog describe ls-files ls-tree cat-file "
+    "rev-parse rev-list merge-base show-ref for-each-ref diff-tree check-ignore"
+)
+# Subcommands that look when their first operand is one of these. "" stands for none.
+_GIT_VERBS = {
+    "reflog": ("", "show"),
+    "remote": ("", "get-url"),
+    "stash": ("list", "show"),
+    "submodule": ("", "status"),
+    "worktree": ("list",),
+}
+_GIT_LISTING_FLAGS = names(
+    "-a -r -v -vv -av -avv -n --all --remotes --verbose --show-current --sort --format"
+)
+_GIT_FILTER_FLAGS = names("-l --list --contains --merged --no-merged --points-at")
+
+
+def script_only_looks(commands: list[Command]) -> bool:
+    """Whether every command only looks, at nothing but what the text shows."""
+    return all(
+        _is_plain(each) and (each.wrapper or only_looks(each)) for each in commands
+    )
+
+
+def _is_plain(command: Command) -> bool:
+    if command.assignments or command.written_files or command.fed:
+        return False
+    if any("/" in program for program in command.words[:1]):
+        return False  # ./ls could be anything
+    return not any(UNKNOWN in word for word in (*command.words, *command.reads))
+
+
+def only_looks(command: Command) -> bool:
+    """Whether the program itself changes nothing, whatever its redirects do."""
+    flags, operands = split_flags(command.arguments)
+    match command.program:
+        case "git":
+            return _git_only_looks(git_call(command))
+        case "find":
+            return not any(flag.startswith(_FIND_ACTIONS) for flag in flags)
+        case "sed":
+            return has_flag(flags, "n", "--quiet") and not has_flag(
+                flags, "iI", "--in-place"
+            )
+        case "sort" | "tree":
+            return not has_flag(flags, "o", "--output")
+        case "uniq":
+            return len(operands) < 2  # the second is its output
+    return command.program in _ALWAYS
+
+
+def _git_only_looks(git: GitCall) -> bool:
+    flags, operands = split_flags(git.arguments)
+    options = {flag.partition("=")[0] for flag in flags}
+    if "-c" in git.options or "--output" in options:
+        return False
+    if git.subcommand in ("branch", "tag"):
+        if not options <= _GIT_LISTING_FLAGS | _GIT_FILTER_FLAGS:
+            return False
+        return not operands or not options.isdisjoint(_GIT_FILTER_FLAGS)
+    if git.subcommand in _GIT_VERBS:
+        return "".join(operands[:1]) in _GIT_VERBS[git.subcommand]
+    return git.subcommand in _GIT_ALWAYS

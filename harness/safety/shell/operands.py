@@ -1,0 +1,243 @@
+"""The paths that a simple command names."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from harness.safety.shell import programs
+from harness.safety.shell.command import (
+    UNKNOWN,
+    Command,
+    git_call,
+    has_flag,
+    split_flags,
+    with_previous,
+)
+from harness.util.workspace import spellings
+
+MAX_MATCHES = 2000  # of one glob
+MAX_PATH_LENGTH = 4096
+
+_URL = re.compile(r"(?!file:)\w+://")
+_BARE_WORD = re.compile(r"\w[^/.*?]*")
+_BRANCH_NAME = re.compile(r"(?!.*\.[A-Za-z]\w*$)\w[\w./-]*")
+_EVERYTHING = re.compile(r"(\./)?\*+/?")
+# What stands before the path in --config=a, -I/a, of=a, name=@a and file://a.
+_BEFORE_PATH = re.compile(r"^(-[\w-]+=|-[a-zA-Z](?=/)|[io]f=|(\w+=)?@|file://)")
+_PATTERN_OPTION = re.compile(r"-[ef]|--(regexp|expression|files?)(=|$)")
+_ARCHIVE_OPTION = re.compile(r"-[a-zA-Z]*[fTX]|--(file|files-from|exclude-from)")
+
+
+class Argument(NamedTuple):
+    word: str
+    before: str  # the word before it
+    folder: str  # where it starts from, if it is a path
+    literal: bool = False  # it follows `--`, so it is neither an option nor a branch
+
+
+def named_paths(command: Command) -> Iterator[str]:
+    """Every absolute spelling of every path that the command names."""
+    script = [word for word in command.words[:1] if "/" in word]
+    for word in (*script, *command.reads, *command.writes):
+        yield from _spellings(command, word, command.cwd)
+    for argument in _without_text(command, _arguments(command)):
+        if path := _as_path(command, argument):
+            yield from _spellings(command, path, argument.folder)
+
+
+def removed_paths(command: Command) -> list[str]:
+    """What an `rm` deletes or an `mv` takes away. A link itself goes, not its target."""
+    flags, operands = split_flags(command.arguments)
+    if command.program not in (*programs.REMOVERS, "mv"):
+        return []
+    if command.program == "mv" and not has_flag(flags, "t", "--target-directory"):
+        operands = operands[:-1]
+    removed = []
+    for operand in filter(None, operands):
+        for path in _expand(operand, command.cwd):
+            folder, name = os.path.split(path)
+            removed.append(
+                os.path.normpath(os.path.join(os.path.realpath(folder), name))
+            )
+    return removed
+
+
+# Where each argument starts from
+
+
+def _arguments(command: Command) -> list[Argument]:
+    git = git_call(command)
+    if command.program in programs.NO_PATHS or command.wrapper:
+        return []
+    if git.subcommand == "check-ignore":
+        return []
+    if git.subcommand:
+        own = _starting_from(command.cwd, git.options)
+        return own + _starting_from(git.folder, git.arguments)
+    if command.program in programs.FOLDER_OPTIONS:
+        return _with_folder_options(command)
+    return _starting_from(command.cwd, command.arguments)
+
+
+def _starting_from(folder: str, words: list[str]) -> list[Argument]:
+    return [Argument(word, before, folder) for before, word in with_previous(words)]
+
+
+def _with_folder_options(command: Command) -> list[Argument]:
+    """In `tar -C src agents/` and `make -C src -f raw/rules`, the paths start from src."""
+    folder = command.cwd
+    folders, others = [], []
+    for before, word in with_previous(command.arguments):
+        if target := _folder_option_value(command.program, before, word):
+            folder = os.path.join(folder, os.path.expanduser(target))
+            folders.append(Argument(folder, before, command.cwd))
+        else:
+            others.append(Argument(word, before, folder))
+    if command.program not in programs.ARCHIVERS:
+        return folders + [each._replace(folder=folder) for each in others]
+    # An archiver moves only for the members that follow, and not for the archive itself.
+    return folders + [
+        each._replace(folder=command.cwd) if _names_archive(each) else each
+        for each in others
+    ]
+
+
+def _folder_option_value(program: str, before: str, word: str) -> str:
+    for option in programs.FOLDER_OPTIONS[program]:
+        if before == option:
+            return word
+        if word.startswith(option + "="):
+            return word.removeprefix(option + "=")
+        if len(option) == 2 and word.startswith(option):  # -Csrc
+            return word.removeprefix(option)
+    if program in programs.ARCHIVERS and re.fullmatch(r"-[a-z]+C", before):  # -czC src
+        return word
+    return ""
+
+
+def _names_archive(argument: Argument) -> bool:
+    return argument.word.startswith("--") or bool(
+        _ARCHIVE_OPTION.fullmatch(argument.before)
+    )
+
+
+# Which arguments are paths
+
+
+def _without_text(command: Command, arguments: list[Argument]) -> Iterator[Argument]:
+    """The arguments that are not a message, a pattern or other text."""
+    program = command.program
+    text_options = programs.COMMON_TEXT_OPTIONS | programs.TEXT_OPTIONS.get(
+        program, set()
+    )
+    # In other programs `--` passes options on, as in `npm test -- --ignore x`.
+    ends_options = program in (*programs.PATTERN_FIRST, *programs.FILE_PROGRAMS, "git")
+    pattern_is_next = _takes_pattern_operand(command)
+    literal = False
+    for argument in arguments:
+        word, before = argument.word, argument.before
+        if not literal and (
+            before in text_options or word.partition("=")[0] in text_options
+        ):
+            continue
+        if (program, before, word) == ("sed", "-i", ""):  # the suffix that macOS wants
+            continue
+        if word == "--" and not literal:
+            literal = ends_options
+        elif pattern_is_next and (literal or not word.startswith("-")):
+            pattern_is_next = False
+        else:
+            yield argument._replace(literal=literal)
+
+
+def _takes_pattern_operand(command: Command) -> bool:
+    if command.program == "jq":
+        return not any(word.startswith("-f") for word in command.arguments)
+    if (
+        command.program in programs.PATTERN_FIRST
+        or git_call(command).subcommand == "grep"
+    ):
+        return not any(map(_PATTERN_OPTION.match, command.arguments))
+    return False
+
+
+def _as_path(command: Command, argument: Argument) -> str:
+    """The path in an argument, or "" if it is a name, an option or an address."""
+    word = argument.word
+    subcommand = git_call(command).subcommand
+    if _URL.match(word) or _is_remote_path(command, argument):
+        return ""
+    if _may_be_a_name(command, argument) and not _exists(argument.folder, word):
+        return ""
+
+    word = _BEFORE_PATH.sub("", word)
+    if subcommand in ("show", "cat-file"):
+        word = word.rpartition(":")[2]  # HEAD:path
+    if word.startswith("-") or "\n" in word:
+        return ""
+    if command.program in programs.FILE_PROGRAMS or not _BARE_WORD.fullmatch(word):
+        return word
+
+    is_branch = subcommand in programs.GIT_NAMES_ONLY and not argument.literal
+    if is_branch or command.program in programs.RUNNERS:
+        return ""
+    return word if _exists(argument.folder, word) else ""
+
+
+def _is_remote_path(command: Command, argument: Argument) -> bool:
+    if not argument.word.startswith("/") or argument.before in (
+        "-i",
+        "-v",
+        "--env-file",
+    ):
+        return False
+    if command.program in ("docker", "podman", "kubectl"):
+        return not {"exec", "run"}.isdisjoint(command.arguments[:2])
+    return command.program == "ssh"
+
+
+def _may_be_a_name(command: Command, argument: Argument) -> bool:
+    """Whether it reads as a branch, like `agents/fix`, or as a query, like `.env.PYTHON`."""
+    if command.program == "yq":
+        return bool(re.match(r"\.\w", argument.word))
+    if git_call(command).subcommand in programs.GIT_TAKES_REFS and not argument.literal:
+        return bool(_BRANCH_NAME.fullmatch(argument.word))
+    return False
+
+
+def _exists(folder: str, word: str) -> bool:
+    return os.path.lexists(os.path.join(folder, word))
+
+
+# From a word to absolute paths
+
+
+def _spellings(command: Command, word: str, folder: str) -> Iterator[str]:
+    if (
+        word.rstrip("/").rpartition("/")[2] == ".ssh"
+        and command.program in programs.COPIERS
+    ):
+        word += "/*"  # the folder is open, but the keys in it are not
+    # A bare `*` names no file in particular, unless it takes them all away.
+    if _EVERYTHING.fullmatch(word) and command.program not in (
+        *programs.REMOVERS,
+        "mv",
+    ):
+        return
+    for path in _expand(word[:MAX_PATH_LENGTH], folder):
+        if not os.path.normpath(path).startswith(
+            "/dev/"
+        ):  # /dev/stdout links into /proc
+            yield from spellings(folder, path)
+
+
+def _expand(word: str, folder: str) -> list[str]:
+    """The absolute paths that a word stands for: itself, and what it matches as a glob."""
+    path = os.path.join(folder, os.path.expanduser(word))
+    if not glob.has_magic(word) or UNKNOWN in path:
+        return [path]
+    matches = islice(glob.iglob(word, root_dir=folder), MAX_MATCHES)
+    return [path, *(os.path.join(folder, match) for match in matches)]
