@@ -34,8 +34,15 @@ class Footprint:
     """What one call, undo or redo changed. Paths are relative to the workspace."""
 
     files: dict[str, Change] = field(default_factory=dict)
-    later: tuple[str, ...] = ()  # changed by somebody else after a crash
+    later: tuple[str, ...] = ()  # changed by somebody else, after the call
     notes: tuple[str, ...] = ()  # what undo must tell the user
+    # Changed, but perhaps by somebody else. Each has its reason, and is not in `files`.
+    uncertain: dict[str, str] = field(default_factory=dict)
+    rebuilt: tuple[str, ...] = ()  # rebuildable folders that changed
+    git: dict[str, Change] = field(default_factory=dict)  # files in git folders
+    # By the path that each would have as a loose ref, with values in place of states.
+    refs: dict[str, Change] = field(default_factory=dict)
+    scan: int = 0  # the picture that it started from
 
 
 @dataclass(frozen=True)
@@ -69,3 +76,12 @@ class Version:
     time: float
     size: int
     current: bool  # the file holds it now
+
+
+@dataclass(frozen=True)
+class StoreReport:
+    """Undo's room on the disk, and what it does not hold in this workspace."""
+
+    store_bytes: int
+    rebuildable: list[str]
+    locked: list[str]

@@ -1,78 +1,127 @@
 """Writing a file so that it is whole, old or new, whatever happens meanwhile."""
 
 import os
+import shutil
 import stat
+import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
+
+Content = bytes | Path  # a path stands for that file's content, which is streamed
 
 
 def draft_of(path: str) -> str:
-    """Where the new content of `path` is put together. The name is fixed so that recovery can remove it."""
-    folder, name = os.path.split(path)
-    return f"{folder}/.mini-harness-{zlib.crc32(os.fsencode(name)):08x}.tmp"
+    """Where the new content of `path` is put together.
+
+    The name is fixed, so that recovery can remove it.
+    """
+    folder, slash, name = path.rpartition("/")
+    return f"{folder}{slash}.mini-harness-{zlib.crc32(os.fsencode(name)):08x}.tmp"
 
 
 def write(
-    path: str, data: bytes, *, mode: int | None = None, keep_links: bool = True
+    path: str,
+    content: Content,
+    *,
+    mode: int | None = None,
+    keep_links: bool = True,
+    sync: bool = True,
 ) -> None:
-    """Gives `path` this content. Its owner, attributes and hard links stay, and its mode unless one is given."""
-    old = os.lstat(path) if os.path.lexists(path) else None
-    if old and not stat.S_ISREG(old.st_mode):
-        old = None
-    if not (old and old.st_nlink > 1 and keep_links):
-        try:
-            return _replace(path, data, old, mode)
-        except PermissionError:
-            # A read-only folder, or an owner that a new file cannot be given.
-            if old is None:
-                raise
-    _overwrite(path, data)
+    """Gives `path` this content.
+
+    Its owner, attributes and hard links stay, and so does its mode unless one is given.
+    A caller that has a durable copy elsewhere can do without `sync`.
+    """
+    old = _regular_file(path)
+    if old is None:
+        _replace(path, content, old, mode, sync)
+        return
+    if old.st_nlink == 1 or not keep_links:
+        # A read-only folder refuses this, as does an owner that we cannot give away.
+        with suppress(PermissionError):
+            _replace(path, content, old, mode, sync)
+            return
+    _overwrite(path, content)
     if mode is not None and mode != stat.S_IMODE(old.st_mode):
         os.chmod(path, mode)
-    return None
+
+
+def _regular_file(path: str) -> os.stat_result | None:
+    try:
+        info = os.lstat(path)
+    except FileNotFoundError:
+        return None
+    return info if stat.S_ISREG(info.st_mode) else None
 
 
 def _replace(
-    path: str, data: bytes, old: os.stat_result | None, mode: int | None
+    path: str,
+    content: Content,
+    old: os.stat_result | None,
+    mode: int | None,
+    sync: bool,
 ) -> None:
-    draft = Path(draft_of(path))
+    draft = draft_of(path)
     if mode is None and old:
         mode = stat.S_IMODE(old.st_mode)
-    draft.unlink(missing_ok=True)
+    descriptor = _create(draft, 0o666 if mode is None else 0o600)
     try:
-        descriptor = os.open(
-            draft,
-            os.O_WRONLY | os.O_CREAT | os.O_EXCL,
-            0o666 if mode is None else 0o600,
-        )
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
+        with open(descriptor, "wb", buffering=1 << 13) as file:
+            _pour(content, file)
             if old:
                 os.fchown(descriptor, old.st_uid, old.st_gid)
-                with suppress(OSError, AttributeError):  # macOS has no such calls
-                    for name in os.listxattr(path):
-                        os.setxattr(descriptor, name, os.getxattr(path, name))
+                _copy_attributes(path, descriptor)
             if mode is not None:
                 os.fchmod(descriptor, mode)
-            os.fsync(descriptor)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _overwrite(path: str, data: bytes) -> None:
-    def put(content: bytes) -> None:
-        # Truncating last keeps the old blocks, so the old content fits back in on a full disk.
-        with open(path, "r+b") as file:
-            file.write(content)
-            file.truncate()
-            os.fsync(file.fileno())
-
-    old = Path(path).read_bytes()
-    try:
-        put(data)
-    except OSError:
-        put(old)
+            if sync:
+                os.fsync(descriptor)
+        os.replace(draft, path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
         raise
+
+
+def _create(draft: str, mode: int) -> int:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    try:
+        return os.open(draft, flags, mode)
+    except FileExistsError:
+        os.unlink(draft)  # left by a write that was killed
+        return os.open(draft, flags, mode)
+
+
+def _copy_attributes(path: str, descriptor: int) -> None:
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for name in os.listxattr(path):
+                os.setxattr(descriptor, name, os.getxattr(path, name))
+
+
+def _pour(content: Content, file: BinaryIO) -> None:
+    if isinstance(content, bytes):
+        file.write(content)
+    else:
+        with content.open("rb") as source:
+            shutil.copyfileobj(source, file, 1 << 20)
+    file.flush()
+
+
+def _overwrite(path: str, content: Content) -> None:
+    # Whoever streams a file keeps the old content too, and memory must stay flat.
+    old = Path(path).read_bytes() if isinstance(content, bytes) else None
+    try:
+        _write_in_place(path, content)
+    except OSError:
+        if old is not None:
+            _write_in_place(path, old)
+        raise
+
+
+def _write_in_place(path: str, content: Content) -> None:
+    # Truncating last keeps the old blocks, so the old content fits on a full disk.
+    with open(path, "r+b") as file:
+        _pour(content, file)
+        file.truncate()
+        os.fsync(file.fileno())

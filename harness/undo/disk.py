@@ -1,0 +1,76 @@
+"""Small facts about paths and the file system's clock."""
+
+import ctypes
+import os
+import struct
+import sys
+from collections.abc import Iterator
+
+_AT_FDCWD = -100
+_AT_SYMLINK_NOFOLLOW = 0x100
+_STATX_BTIME = 0x800
+
+
+def absolute(root: str, path: str) -> str:
+    """A git folder can lie above the workspace, so `path` may start with `..`."""
+    if path.startswith((".", "/")):
+        return os.path.normpath(os.path.join(root, path))
+    return f"{root.rstrip('/')}/{path}"
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders that hold a relative path, nearest first."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def lstat(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
+def signature(info: os.stat_result) -> int:
+    """A number that any change alters. No program can set a ctime back."""
+    return hash((info.st_ctime_ns, info.st_size, info.st_ino))
+
+
+def settled_at(info: os.stat_result) -> int:
+    """From when on another change would fall in a later tick of the file's clock."""
+    whole_seconds = info.st_ctime_ns % 10**9 == 0
+    return info.st_ctime_ns + (2 * 10**9 if whole_seconds else 20_000_000)
+
+
+def born(path: str, info: os.stat_result) -> int:
+    """When it was made, in nanoseconds; if the system cannot tell, last written."""
+    if sys.platform == "darwin":
+        return int(info.st_birthtime * 1e9)
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    answer = ctypes.create_string_buffer(256)
+    arguments = (_AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME)
+    if statx and statx(*arguments, answer) == 0:
+        mask, seconds, nanoseconds = struct.unpack_from("I76xqI", answer)
+        if mask & _STATX_BTIME:
+            return int(seconds * 10**9 + nanoseconds)
+    return info.st_mtime_ns
+
+
+class Paths:
+    """Looks at paths without following links: what is behind one is not at the path."""
+
+    def __init__(self) -> None:
+        self._direct: dict[str, bool] = {}
+
+    def is_direct(self, folder: str) -> bool:
+        if folder not in self._direct:
+            self._direct[folder] = os.path.realpath(folder) == folder
+        return self._direct[folder]
+
+    def info(self, path: str) -> os.stat_result | None:
+        folder = path.rpartition("/")[0] or "/"
+        return lstat(path) if self.is_direct(folder) else None
+
+    def forget(self) -> None:
+        """Call this after making or removing a link."""
+        self._direct.clear()

@@ -1,0 +1,135 @@
+"""Putting paths into given states. A run that was killed can simply be repeated."""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from harness.core.changes import Change, State
+from harness.core.errors import UndoError
+from harness.undo import disk, states
+from harness.undo.states import kind
+from harness.undo.store import Store
+from harness.util import atomic
+
+# They go with a folder that the turn made, since they were made from what was in it.
+CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
+
+
+def require(store: Store, moves: Mapping[str, Change]) -> None:
+    wanted = {states.blob(move.after): path for path, move in moves.items()}
+    for id in store.missing(wanted.keys() - {""}):
+        raise UndoError(
+            f"The earlier content of {wanted[id]} is no longer in {store.folder}: "
+            "old history is pruned. Nothing was changed."
+        )
+
+
+class Placing:
+    """Each move goes from what is at a path now to what should be."""
+
+    def __init__(self, store: Store, moves: Mapping[str, Change]) -> None:
+        self._store = store
+        self._moves = {
+            path: move for path, move in moves.items() if not states.same(*move)
+        }
+        self._paths = disk.Paths()
+        self._failures: dict[str, OSError] = {}
+        self._folders: set[str] = set()  # known to exist
+        self._opened: dict[str, int] = {}  # read-only folders, with their modes
+
+    def run(self) -> dict[str, OSError]:
+        """Returns the moves that failed."""
+        order = sorted(self._moves, key=lambda path: path.replace("/", "\0"))
+        try:
+            self._open_folders(order)
+            self._each(self._clear, order[::-1])
+            self._paths.forget()
+            self._each(self._place, order)
+        finally:
+            self._close_folders()
+        self._each(self._set_mode, order[::-1])
+        return self._failures
+
+    def _each(self, step: Callable[[str, Change], None], paths: list[str]) -> None:
+        for path in paths:
+            if path in self._failures:
+                continue
+            try:
+                step(disk.absolute(self._store.root, path), self._moves[path])
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise UndoError(
+                        f"The disk is full at {path}. "
+                        "Free some space and run this again."
+                    ) from None
+                self._failures[path] = error
+
+    def _open_folders(self, order: list[str]) -> None:
+        folders = {path.rpartition("/")[0] for path in order}
+        folders.update(path for path in order if kind(self._moves[path].before) == "d")
+        for folder in sorted(folders):
+            path = disk.absolute(self._store.root, folder).rstrip("/")
+            info = self._paths.info(path)
+            if info and stat.S_ISDIR(info.st_mode) and info.st_mode & 0o700 != 0o700:
+                with suppress(OSError):
+                    os.chmod(path, info.st_mode | 0o700)
+                    self._opened[path] = stat.S_IMODE(info.st_mode)
+
+    def _close_folders(self) -> None:
+        for path, mode in reversed(self._opened.items()):
+            if self._paths.is_direct(path) and os.path.isdir(path):
+                os.chmod(path, mode)
+
+    def _clear(self, path: str, move: Change) -> None:
+        now, target = kind(move.before), kind(move.after)
+        if not now or (now == target and now != "l"):
+            return
+        if not self._paths.is_direct(os.path.dirname(path)):
+            raise FileNotFoundError(errno.ENOENT, "its folder is gone")
+        if now != "d":
+            os.unlink(path)
+            return
+        names = os.listdir(path)
+        if CACHES.issuperset(names):
+            for name in names:
+                shutil.rmtree(f"{path}/{name}")
+        os.rmdir(path)
+
+    def _place(self, path: str, move: Change) -> None:
+        now, target = move
+        if target is None or kind(now) == kind(target) == "d":
+            return
+        self._make_folder(path.rpartition("/")[0] or "/")
+        if kind(target) == "f":
+            self._write(path, now, target)
+        elif kind(target) == "d":
+            os.mkdir(path, 0o700)
+        else:
+            os.symlink(target[2:], path)
+            self._paths.forget()
+
+    def _make_folder(self, folder: str) -> None:
+        """The user may have removed it once a move had emptied it."""
+        if folder in self._folders:
+            return
+        if not self._paths.is_direct(folder):
+            raise FileNotFoundError(errno.ENOENT, "its folder is gone")
+        os.makedirs(folder, exist_ok=True)
+        self._folders.add(folder)
+
+    def _write(self, path: str, now: State, target: str) -> None:
+        content = self._store.content(states.blob(target))
+        if content is None:
+            raise FileNotFoundError(errno.ENODATA, "its earlier content is gone")
+        # In place only if it is the very file that had other links before.
+        inode = states.inode(target)
+        linked = kind(now) == "f" and bool(inode) and inode == os.lstat(path).st_ino
+        mode = states.mode(target)
+        atomic.write(path, content, mode=mode, keep_links=linked, sync=False)
+
+    def _set_mode(self, path: str, move: Change) -> None:
+        if move.after and kind(move.after) == "d":
+            os.chmod(path, states.mode(move.after))

@@ -1,0 +1,180 @@
+"""Keeping the store bounded. The oldest history goes first, and never an open session's."""
+
+import os
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.undo import locks, presence, states
+from harness.undo.picture import Picture
+from harness.undo.store import NAME, Store
+from harness.util.text import count
+
+MIN_HISTORY = 4 << 20
+MIN_TOTAL = 10 << 30  # for all workspaces together
+MAX_OUTPUT = 1 << 30  # saved output and job logs of all sessions
+LOW_WATER = 0.75  # pruning goes below the bound, so that it is rare
+ROW_BYTES = 150
+
+
+class _Step(NamedTuple):
+    time: float
+    blobs: tuple[str, str]
+
+
+def size_of(folder: Path) -> int:
+    total = 0
+    for inner, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):  # another process may be pruning too
+                total += os.lstat(f"{inner}/{name}").st_size
+    return total
+
+
+def prune_history(store: Store, picture: Picture, limit: int) -> list[str]:
+    """Earlier versions may take as much room again as the limit. Needs both locks."""
+    presence.tidy(store)
+    allowance = max(limit, MIN_HISTORY)
+    if size_of(store.folder) - picture.held() <= allowance:
+        return []
+    current = {
+        states.blob(state)
+        for folder in picture.folders.values()
+        for state in folder.states
+    }
+    steps = sorted(_steps(store))
+    sizes = dict(store.rows("SELECT id, size FROM blobs"))
+    uses = Counter(id for step in steps for id in step.blobs if id not in current)
+    used = sum(sizes.get(id, 0) for id in uses) + ROW_BYTES * len(steps)
+    cutoff = 0.0
+    if used > allowance:
+        excess = used - int(allowance * LOW_WATER)
+        cutoff = _cutoff(steps, uses, sizes, excess, _needed_since(store))
+    needed = current | {id for step in steps if step.time > cutoff for id in step.blobs}
+    unneeded = sizes.keys() - needed
+    _delete(store, cutoff, unneeded)
+    if not cutoff:
+        return []
+    freed = sum(sizes[id] for id in unneeded)
+    moment = time.strftime("%Y-%m-%d %H:%M", time.localtime(cutoff))
+    return [
+        f"Undo's store was full, so this workspace's history up to {moment} was "
+        f"pruned ({_megabytes(freed)}). A larger undo_limit_mb keeps more."
+    ]
+
+
+def _steps(store: Store) -> Iterator[_Step]:
+    query = """SELECT time, before, after FROM changes JOIN scans USING (scan)
+               UNION ALL SELECT time, before, after FROM writes"""
+    for when, before, after in store.rows(query):
+        old, new = (states.blob(os.fsdecode(state or b"")) for state in (before, after))
+        yield _Step(when, (old, new))
+
+
+def _cutoff(
+    steps: list[_Step],
+    uses: Counter[str],
+    sizes: dict[str, int],
+    excess: int,
+    needed_since: float,
+) -> float:
+    cutoff = 0.0
+    for step in steps:
+        if excess <= 0 or step.time >= needed_since:
+            break
+        cutoff = step.time
+        excess -= ROW_BYTES
+        for id in step.blobs:
+            uses[id] -= 1
+            if uses[id] == 0:
+                excess -= sizes.get(id, 0)
+    return cutoff
+
+
+def _needed_since(store: Store) -> float:
+    present = presence.open_sessions(store.folder)
+    for id, since in store.rows("SELECT id, since FROM sessions ORDER BY since"):
+        if id in present or _journal_is_open(store.state, id):
+            return float(since)
+    return time.time()
+
+
+def _journal_is_open(state: Path, session: str) -> bool:
+    return any(map(locks.is_held, state.glob(f"sessions/*/{session}.jsonl")))
+
+
+def _delete(store: Store, cutoff: float, blobs: set[str]) -> None:
+    """The latest scan stays, since numbering goes on from it."""
+    query = "SELECT coalesce(max(scan), 0) FROM scans WHERE time <= ?"
+    ((scan,),) = store.rows(query, cutoff)
+    with store.transaction(durable=True) as database:
+        database.execute("DELETE FROM changes WHERE scan <= ?", (scan,))
+        database.execute("DELETE FROM calls WHERE scan < ?", (scan,))
+        database.execute("DELETE FROM scans WHERE scan < ?", (scan,))
+        database.execute("DELETE FROM writes WHERE time <= ?", (cutoff,))
+        database.executemany("DELETE FROM blobs WHERE id = ?", zip(blobs))
+    large = {id for (id,) in store.rows("SELECT id FROM blobs WHERE data IS NULL")}
+    for file in (store.folder / "large").iterdir():
+        if file.name not in large:
+            file.unlink()
+    store.shrink()
+
+
+def prune_others(store: Store, limit: int) -> list[str]:
+    """Bounds the stores of all workspaces together, and the sessions' saved output."""
+    state = store.state
+    notices = []
+    stores = _oldest_excess(state.glob("workspaces/*"), max(MIN_TOTAL, 5 * limit))
+    for folder, size in stores:
+        notices.append(
+            f"Undo's stores were full, so the history of the workspace that was used "
+            f"longest ago was pruned ({folder}, {_megabytes(size)})."
+        )
+    outputs = _oldest_excess(state.glob("store/*"), MAX_OUTPUT)
+    if outputs:
+        sessions = count(len(outputs), "old session")
+        notices.append(f"The saved output and snapshots of {sessions} were pruned.")
+    return notices
+
+
+def _oldest_excess(folders: Iterable[Path], bound: int) -> list[tuple[Path, int]]:
+    """Removes closed folders until the rest fit. What is open does not count."""
+    closed = [
+        (_last_use(folder), size_of(folder), folder)
+        for folder in folders
+        if not _is_in_use(folder)
+    ]
+    excess = sum(size for _, size, _ in closed) - bound
+    removed = []
+    for _, size, folder in sorted(closed):
+        if excess > 0 and not _is_in_use(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            excess -= size
+            removed.append((folder, size))
+    return removed
+
+
+def _is_in_use(folder: Path) -> bool:
+    state = folder.parent.parent
+    sessions = {folder.name} | {
+        path.stem.rpartition(".")[0] for path in folder.glob("calls/*.lock")
+    }
+    if presence.open_sessions(folder):
+        return True
+    return any(_journal_is_open(state, session) for session in sessions)
+
+
+def _last_use(folder: Path) -> float:
+    times = [0.0]
+    for path in (folder, folder / NAME):
+        with suppress(OSError):
+            times.append(path.stat().st_mtime)
+    return max(times)
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / (1 << 20):,.0f} MB"

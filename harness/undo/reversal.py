@@ -1,0 +1,123 @@
+"""Taking back what some calls changed: files first, then git's state."""
+
+import errno
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness.core.changes import Change, Footprint, UndoResult
+from harness.undo import chains, choosing, disk, placing, states
+from harness.undo.choosing import Choice
+from harness.undo.git.reversal import GitReversal
+from harness.undo.log import Log
+from harness.undo.looking import Looker
+from harness.undo.store import Store
+from harness.undo.writers import Writers
+from harness.util.text import some
+from harness.util.workspace import relative
+
+_TAKEN = (errno.ENOTEMPTY, errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
+
+
+@dataclass
+class Reversal:
+    store: Store
+    looker: Looker
+    writers: Writers
+    footprints: Sequence[Footprint]
+    keep: Sequence[str]
+    result: UndoResult = field(default_factory=UndoResult)
+
+    def run(self, dry_run: bool) -> Footprint:
+        """Fills in `result`. Returns what was changed, which is what redo reverses."""
+        log = Log(self.store)
+        kept = {self._name(path) for path in self.keep}
+        changes, choice = self._choose(kept)
+        git = GitReversal(self.store, self.looker, self.footprints, self.result)
+        git.plan(lambda path: _is_in(path, kept))
+        excused = {*self.result.kept, *self._rebuilt(), *git.staying}
+        choice.moves.update(git.moves)
+        choosing.spare_full_folders(choice, self.store.root, excused)
+        self.looker.flush()
+        placing.require(self.store, choice.moves)
+        scan = log.latest()
+        if not dry_run:
+            self._carry_out(choice, git, log)
+        files = {
+            path: Change(_left_by_agent(changes[path], move), move.after)
+            for path, move in choice.moves.items()
+            if path in changes
+        }
+        self._report(choice, files, git)
+        return Footprint(files, git=git.made(choice.moves), refs=git.refs, scan=scan)
+
+    def _name(self, path: str) -> str:
+        full = os.path.normpath(os.path.join(self.store.root, path))
+        return relative(full, self.store.root)
+
+    def _choose(self, kept: set[str]) -> tuple[dict[str, Change], Choice]:
+        found = chains.stretches(footprint.files for footprint in self.footprints)
+        changes = chains.latest(found)
+        doubts = self._doubts()
+        doubts |= dict.fromkeys(self.writers.among(changes), states.BUSY)
+        self.result.kept = sorted(path for path in changes if _is_in(path, kept))
+        for path in (*doubts, *self.result.kept):
+            changes.pop(path, None)
+        choice = choosing.choose(changes, self.looker)
+        choice.left |= doubts
+        choice.conflicts.update(path for path in found if len(found[path]) > 1)
+        choice.conflicts.update(path for each in self.footprints for path in each.later)
+        choice.conflicts -= {*doubts, *self.result.kept}
+        return changes, choice
+
+    def _doubts(self) -> dict[str, str]:
+        """A later change that is surely ours can be reversed, as far as it goes."""
+        doubts: dict[str, str] = {}
+        for footprint in self.footprints:
+            doubts |= footprint.uncertain
+            for path in doubts.keys() & footprint.files.keys():
+                del doubts[path]
+        return doubts
+
+    def _rebuilt(self) -> list[str]:
+        return sorted({path for each in self.footprints for path in each.rebuilt})
+
+    def _carry_out(self, choice: Choice, git: GitReversal, log: Log) -> None:
+        git.check_locks()
+        if choice.moves:
+            log.announce(choice.moves)
+        failures = placing.Placing(self.store, choice.moves).run()
+        for path, error in failures.items():
+            del choice.moves[path]
+            if error.errno in _TAKEN:
+                choice.conflicts.add(path)
+            else:
+                choice.left[path] = str(error.strerror)
+        git.carry_out()
+
+    def _report(
+        self, choice: Choice, files: dict[str, Change], git: GitReversal
+    ) -> None:
+        result = self.result
+        result.restored = sorted(files)
+        conflicts = choice.conflicts - git.moves.keys()
+        result.conflicts = sorted({*result.conflicts, *conflicts})
+        result.not_restored |= dict(sorted(choice.left.items()))
+        notes = [note for each in self.footprints for note in each.notes]
+        rebuilt = [path for path in self._rebuilt() if not path.endswith("__pycache__")]
+        if rebuilt:
+            notes.append(
+                f"Rebuildable folders changed, and stay as they are: {some(rebuilt)}."
+            )
+        result.notes = list(dict.fromkeys(notes + result.notes))
+
+
+def _is_in(path: str, kept: set[str]) -> bool:
+    return bool(kept) and not kept.isdisjoint((".", path, *disk.parents(path)))
+
+
+def _left_by_agent(change: Change, move: Change) -> str | None:
+    """A killed undo may have made the move already. An unheld file is held by now."""
+    if states.kind(change.after) == "x" and states.kind(move.before) == "f":
+        return change.after if states.same(*move) else move.before
+    return change.after

@@ -1,0 +1,184 @@
+"""One workspace's store: contents by blob id, its picture, and the log of changes."""
+
+import hashlib
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from harness.config.settings import private_dir
+from harness.core.errors import SessionError
+from harness.util.atomic import Content
+
+# Paths and states are BLOBs, since a file's name need not be valid UTF-8.
+_SCHEMA = """
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS about (root BLOB);
+CREATE TABLE IF NOT EXISTS blobs (id TEXT PRIMARY KEY, size INT, data BLOB);
+CREATE TABLE IF NOT EXISTS folders (
+    prefix BLOB PRIMARY KEY, scan INT, stamp INT, held INT,
+    names BLOB, signatures BLOB, states BLOB
+);
+CREATE INDEX IF NOT EXISTS folders_by_scan ON folders (scan);
+CREATE TABLE IF NOT EXISTS scans (scan INTEGER PRIMARY KEY, time REAL);
+CREATE TABLE IF NOT EXISTS changes (
+    scan INT, path BLOB, before BLOB, after BLOB, claims TEXT,
+    PRIMARY KEY (scan, path)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS writes (
+    scan INT, time REAL, path BLOB, before BLOB, after BLOB
+);
+CREATE INDEX IF NOT EXISTS writes_by_scan ON writes (scan);
+CREATE TABLE IF NOT EXISTS calls (
+    scan INTEGER PRIMARY KEY, owner TEXT, started INT, last_scan INT
+);
+CREATE TABLE IF NOT EXISTS sessions (id TEXT PRIMARY KEY, since REAL);
+PRAGMA user_version = 1;
+COMMIT;
+"""
+NAME = "store.db"
+
+
+def folder_of(state: Path, root: str) -> Path:
+    digest = hashlib.sha256(os.fsencode(root)).hexdigest()
+    return state / "workspaces" / digest[:16]
+
+
+class Store:
+    """Small contents live in SQLite, which is far cheaper than a file for each.
+
+    Large ones are files in `large/`. Threads and processes may share a store.
+    """
+
+    def __init__(self, state: Path, root: str) -> None:
+        self.state = state
+        self.root = root
+        self.folder = folder_of(state, root)
+        self.generation = 0  # grows when the store is opened anew
+        self._database: sqlite3.Connection | None = None
+        self._inode = 0
+        self._lock = threading.RLock()
+
+    def exists(self) -> bool:
+        return (self.folder / NAME).exists()
+
+    def open(self) -> None:
+        """Makes the store if need be, also if somebody deleted it meanwhile."""
+        with self.explained(), self._lock:
+            if self._database and self._file_inode() == self._inode:
+                return
+            self.close()
+            for name in ("large", "calls"):
+                private_dir(self.state, "workspaces", self.folder.name, name)
+            self._database = self._connect()
+            self._inode = self._file_inode()
+            self.generation += 1
+
+    def _file_inode(self) -> int:
+        return (self.folder / NAME).stat().st_ino if self.exists() else 0
+
+    def _connect(self) -> sqlite3.Connection:
+        database = sqlite3.connect(
+            self.folder / NAME,
+            timeout=60,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        try:
+            database.execute("PRAGMA journal_size_limit = 1048576")
+            if database.execute("PRAGMA user_version").fetchone() == (0,):
+                database.executescript(_SCHEMA)
+                root = os.fsencode(self.root)
+                database.execute("INSERT INTO about VALUES (?)", (root,))
+        except sqlite3.Error:
+            database.close()
+            raise
+        return database
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turns a failure of the disk or the database into an error for the user."""
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            message = f"Undo's store {self.folder} cannot be used ({error})."
+            code = getattr(error, "sqlite_errorcode", None)
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                message += " Move that folder away to start a new one."
+            raise SessionError(message) from None
+
+    @contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
+        """A durable one, and all before it, are on the disk when it ends."""
+        with self.explained(), self._lock:
+            database = self._opened()
+            database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            database.execute("BEGIN IMMEDIATE")
+            with database:
+                yield database
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._opened().execute(query, values).fetchall()
+
+    def _opened(self) -> sqlite3.Connection:
+        if self._database is None:
+            self.open()
+        assert self._database
+        return self._database
+
+    def large(self, id: str) -> Path:
+        return self.folder / "large" / id
+
+    def put(self, blobs: Iterable[tuple[str, int, bytes | None]]) -> None:
+        """Each has its id, size and content; None for one that is in `large/`."""
+        with self.transaction() as database:
+            database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", blobs)
+
+    def size(self, id: str) -> int | None:
+        found = self.rows("SELECT size FROM blobs WHERE id = ?", id)
+        return found[0][0] if found else None
+
+    def content(self, id: str) -> Content | None:
+        for size, data in self.rows("SELECT size, data FROM blobs WHERE id = ?", id):
+            if data is not None:
+                return bytes(data)
+            file = self.large(id)
+            if file.exists() and file.stat().st_size == size:
+                return file
+        return None
+
+    def read(self, id: str) -> bytes | None:
+        content = self.content(id)
+        return content.read_bytes() if isinstance(content, Path) else content
+
+    def missing(self, ids: Iterable[str]) -> set[str]:
+        """Those of the blobs that the store does not have."""
+        wanted = sorted(set(ids))
+        absent = set(wanted)
+        for start in range(0, len(wanted), 500):
+            batch = wanted[start : start + 500]
+            marks = ",".join("?" * len(batch))
+            query = f"SELECT id, data IS NULL FROM blobs WHERE id IN ({marks})"
+            for id, is_large in self.rows(query, *batch):
+                if not is_large or self.content(id):
+                    absent.remove(id)
+        return absent
+
+    def shrink(self) -> None:
+        """Gives the room of deleted rows back to the disk."""
+        with self._lock:
+            self._opened().executescript(
+                "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);"
+            )
+
+    def close(self) -> None:
+        with self._lock:
+            if self._database:
+                self._database.close()
+                self._database = None

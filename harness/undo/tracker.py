@@ -1,0 +1,289 @@
+"""A session's way into undo. The methods block, and are called one at a time."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.config.settings import Settings
+from harness.core.changes import (
+    Coverage,
+    Footprint,
+    Mark,
+    State,
+    StoreReport,
+    UndoResult,
+    Version,
+)
+from harness.core.errors import SessionError, UndoError
+from harness.safety.paths import PathWall
+from harness.undo import coverage, format1, locks, pruning, states, versions, writes
+from harness.undo.calls import Calls
+from harness.undo.git import layout
+from harness.undo.locks import Stopped
+from harness.undo.log import Log
+from harness.undo.looking import Looker
+from harness.undo.presence import Presence
+from harness.undo.reversal import Reversal
+from harness.undo.scanner import Scanner, limit_of
+from harness.undo.store import Store
+from harness.undo.versions import Kept
+from harness.undo.writers import Writers
+from harness.util.workspace import relative
+
+__all__ = ["Stopped", "Tracker"]
+
+MAX_CONTENT_BYTES = 16 << 20
+_NEVER = threading.Event()
+
+
+class Tracker:
+    """A method that takes `stop` raises `Stopped` within milliseconds of its being set.
+
+    A store that cannot be used raises `SessionError`, and a refusal `UndoError`.
+    """
+
+    def __init__(
+        self, session: str, wall: PathWall, settings: Callable[[], Settings]
+    ) -> None:
+        self._session = session
+        self._root = wall.workspace
+        self._settings = settings
+        self._store = Store(Path(wall.state), wall.workspace)
+        self._log = Log(self._store)
+        self._here = Presence(self._store, session)
+        self._scanner = Scanner(wall, self._store, self._here, settings)
+        self._picture = self._scanner.picture
+        self._calls = Calls(self._store, self._scanner, self._here, self._looker)
+        self._warming: threading.Thread | None = None
+        self._cool_down = threading.Event()
+        self._notices: list[str] = []
+        self._pruned_at: int | None = None  # by the count of bytes taken in
+        self._written_bytes = 0
+
+    @property
+    def progress(self) -> str:
+        return self._scanner.progress
+
+    def warm_up(self) -> None:
+        """Starts the first scan in the background."""
+        if self._warming is None and not self._scanner.scanned:
+            self._warming = threading.Thread(target=self._warm, daemon=True)
+            self._warming.start()
+
+    def _warm(self) -> None:
+        # The first command meets the same failure, and reports it.
+        with suppress(Stopped, SessionError), self._scanner.exclusive(self._cool_down):
+            self._here.watch()
+            self._scanner.scan(self._cool_down)
+
+    def lifeline(self) -> int:
+        """A pipe's end, for supervisors to hold until all that they started is dead."""
+        return self._here.lifeline()
+
+    def new_turn(self) -> None:
+        """A large file that another program keeps writing is copied once a turn."""
+        self._scanner.copied.clear()
+
+    def survey(self, stop: threading.Event) -> Coverage:
+        """What a command must be kept from, by the last scan if there is one."""
+        with self._scanner.exclusive(stop):
+            found = self._coverage()
+            stale = bool(found.unheld) or not self._picture.folders
+            if stale and not self._scanner.scanned:
+                self._scanner.scan(stop)
+                found = self._coverage()
+            return found
+
+    def _coverage(self) -> Coverage:
+        return coverage.of(self._picture, self._root, self._scanner.crowded)
+
+    def begin(self, stop: threading.Event, *, jobs: bool) -> tuple[Mark, Coverage]:
+        """Readies for a call that may change anything.
+
+        `jobs` says that a job of ours has lived since the last call.
+        """
+        with self._scanner.exclusive(stop):
+            return self._calls.begin(stop, jobs), self._coverage()
+
+    def ended(self) -> None:
+        """Notes that the command is over. Any thread may call this."""
+        self._here.ended()
+
+    def end(self, mark: Mark) -> Footprint:
+        self.ended()
+        if mark.scan:
+            with self._scanner.exclusive(_NEVER):
+                footprint = self._calls.end(mark)
+        else:
+            with self._keeping() as looker:
+                footprint = Footprint(writes.compare(mark.files, looker))
+        self._prune()
+        return footprint
+
+    def before_write(self, path: str, data: bytes) -> Mark:
+        with self._keeping() as looker:
+            mark = writes.prepare(path, data, looker, self._log)
+        self._calls.written.add(relative(path, self._root))
+        self._written_bytes += len(data)
+        return mark
+
+    def between(self, stop: threading.Event) -> Footprint:
+        """What jobs may have changed since the last call."""
+        with self._scanner.exclusive(stop):
+            return self._calls.between(stop)
+
+    def recover(self, mark: Mark, started: float) -> Footprint:
+        """The footprint of a call that never got one. Later changes are not its own."""
+        self.ended()
+        if mark.scan:
+            with self._scanner.exclusive(_NEVER):
+                return self._calls.end(mark, started)
+        with self._keeping() as looker:
+            return writes.recover(mark, started, looker)
+
+    def token(self) -> object:
+        """Stands for the workspace as the last scan saw it."""
+        return self._store.generation, self._picture.scan
+
+    def unchanged_since(self, token: object, stop: threading.Event) -> bool:
+        """Git's own files and rebuildable folders do not count."""
+        with self._scanner.exclusive(stop):
+            self._scanner.scan(stop)
+            match token:
+                case (self._store.generation, int(scan)) if scan:
+                    rows = self._log.rows(scan, self._picture.scan)
+                case _:
+                    return False
+        return all(
+            layout.split(row.path) or states.REBUILDABLE in row.change for row in rows
+        )
+
+    def reverse(
+        self,
+        footprints: Sequence[Footprint],
+        *,
+        keep: Sequence[str] = (),
+        dry_run: bool = False,
+    ) -> tuple[UndoResult, Footprint]:
+        """Takes back the footprints, given oldest first. Safe to run again.
+
+        Reversing the footprint that this returns is a redo.
+        """
+        if all(each == Footprint(scan=each.scan) for each in footprints):
+            return UndoResult(), Footprint()
+        deleted = any(each.files.get(".", (0, 0))[1] is None for each in footprints)
+        if not deleted:
+            self._require_workspace()
+        if any(each.git or each.refs for each in footprints):
+            with self._scanner.exclusive(_NEVER):
+                self._scanner.scan(_NEVER)  # finds the objects that were pruned since
+        with self._keeping() as looker:
+            writers = Writers(self._root, self.lifeline())
+            reversal = Reversal(self._store, looker, writers, footprints, keep)
+            return reversal.result, reversal.run(dry_run)
+
+    def _require_workspace(self) -> None:
+        if not os.path.isdir(self._root) or os.path.realpath(self._root) != self._root:
+            raise UndoError(
+                f"The workspace {self._root} is gone. If it was renamed, give it its "
+                "old name back. Nothing was changed."
+            )
+
+    def versions(self, path: str) -> list[Version]:
+        return [kept.version for kept in self._kept(self._name(path))]
+
+    def restore(self, path: str, version: int | None) -> Version:
+        """Gives a file a kept version: by default the newest that differs."""
+        self._require_workspace()
+        name = self._name(path)
+        kept = versions.pick(name, self._kept(name), version)
+        with self._keeping() as looker:
+            versions.bring_back(self._store, looker, name, kept.state)
+        return kept.version
+
+    def _name(self, path: str) -> str:
+        full = os.path.normpath(os.path.join(self._root, path))
+        folder, name = os.path.split(full)
+        return relative(os.path.join(os.path.realpath(folder), name), self._root)
+
+    def _kept(self, name: str) -> list[Kept]:
+        if not self._store.exists():
+            return []
+        with self._scanner.exclusive(_NEVER):
+            now = self._looker().state(name)
+            return versions.listing(self._store, name, self._picture.state(name), now)
+
+    def content(self, state: State) -> bytes | None:
+        """None if it is not kept, or is too large to have in memory."""
+        id = states.blob(state)
+        if not id or not self._store.exists():
+            return None
+        with self._store.explained():
+            size = self._store.size(id)
+            fits = size is not None and size <= MAX_CONTENT_BYTES
+            return self._store.read(id) if fits else None
+
+    def adopt_format1(self, unsettled: Mark | None, started: float) -> Footprint | None:
+        """Takes over what release 0.1 kept, and recovers the call that it died in."""
+        folder = self._store.state / "store" / self._session
+        with self._keeping() as looker:
+            format1.import_contents(folder / "kept.db", self._store, looker)
+            if unsettled is None:
+                return None
+            if unsettled.scan:
+                return format1.recover(folder, unsettled, started, self._store, looker)
+            return writes.recover(unsettled, started, looker)
+
+    def take_notices(self) -> list[str]:
+        notices, self._notices = self._notices, []
+        return notices
+
+    def report(self) -> StoreReport:
+        """Looks through the workspace, but copies nothing."""
+        with self._scanner.exclusive(_NEVER):
+            picture, crowded = self._scanner.preview()
+        unheld = coverage.of(picture, self._root, crowded).unheld
+        folders = (self._store.state / name for name in ("workspaces", "store"))
+        return StoreReport(
+            store_bytes=sum(map(pruning.size_of, folders)),
+            rebuildable=coverage.rebuildable(picture),
+            locked=[relative(path, self._root) for path in unheld],
+        )
+
+    def close(self) -> None:
+        self._cool_down.set()
+        if self._warming:
+            self._warming.join()
+        self._calls.close()
+        self._here.close()
+        self._store.close()
+
+    def _looker(self) -> Looker:
+        return Looker(self._store, self._picture, limit_of(self._settings()))
+
+    @contextmanager
+    def _keeping(self) -> Iterator[Looker]:
+        """For work on single paths, which need not wait for a scan: only for pruning."""
+        self._here.enter()
+        lock = self._store.folder / "prune.lock"
+        with self._store.explained(), locks.holding(lock, _NEVER, shared=True):
+            yield self._looker()
+
+    def _prune(self) -> None:
+        """Runs once a session, and again whenever much has been taken in."""
+        limit = limit_of(self._settings())
+        taken = self._scanner.taken + self._written_bytes
+        if self._pruned_at is not None and taken - self._pruned_at < limit / 8:
+            return
+        impatient = threading.Event()
+        impatient.set()
+        with (
+            suppress(Stopped, SessionError),  # it is tried again after the next call
+            self._scanner.exclusive(impatient),
+            locks.holding(self._store.folder / "prune.lock", impatient),
+        ):
+            self._notices += pruning.prune_history(self._store, self._picture, limit)
+            self._notices += pruning.prune_others(self._store, limit)
+            self._pruned_at = taken

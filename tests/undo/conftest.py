@@ -1,0 +1,92 @@
+import subprocess
+import threading
+import time
+
+import pytest
+
+from harness.config.settings import Settings
+from harness.safety.paths import PathWall
+from harness.undo.tracker import Tracker
+from tests.support.helpers import commit_all, put
+
+FILES = {
+    "a.txt": "1\n",
+    "b.txt": "b\r\n",
+    "d/e/f": "deep",
+    "run": "x",
+    "local.db": b"\0db",
+    "data/set": "precious",
+    ".gitignore": "*.db\ndata/\nbuild/\n",
+    ".gitattributes": "* text=auto\n",
+}
+
+
+class Driver:
+    """Calls a tracker as the loop does, around commands that run unconfined."""
+
+    def __init__(self, session, root, home, **options):
+        self.root = root
+        self.stop = threading.Event()
+        self.settings = Settings.of(options)
+        wall = PathWall(str(root), str(home), str(home / ".mini-harness"), ())
+        self.tracker = Tracker(session, wall, lambda: self.settings)
+        self.coverage = None
+
+    def begin(self, jobs=False):
+        mark, self.coverage = self.tracker.begin(self.stop, jobs=jobs)
+        return mark
+
+    def shell(self, command):
+        subprocess.run(["bash", "-ec", command], cwd=self.root, check=True)
+
+    def run(self, command, jobs=False):
+        mark = self.begin(jobs)
+        self.shell(command)
+        return self.tracker.end(mark)
+
+    def write(self, name, text):
+        mark = self.tracker.before_write(str(self.root / name), text.encode())
+        put(self.root, {name: text})
+        return self.tracker.end(mark)
+
+    def undo(self, *footprints, **options):
+        result, self.undone = self.tracker.reverse(footprints, **options)
+        return result
+
+    def redo(self):
+        return self.undo(self.undone)
+
+    def locked(self):
+        unheld = self.tracker.survey(self.stop).unheld
+        return [path.removeprefix(f"{self.root}/") for path in unheld]
+
+
+@pytest.fixture
+def drive(work, home):
+    drivers = []
+
+    def drive(root=work, session=None, **options):
+        name = session or f"session-{time.time_ns()}"
+        drivers.append(Driver(name, root, home, **options))
+        return drivers[-1]
+
+    yield drive
+    for driver in drivers:
+        driver.tracker.close()
+
+
+@pytest.fixture
+def driver(drive):
+    return drive()
+
+
+@pytest.fixture(params=["plain", "repository", "nested"])
+def project(request, work):
+    put(work, FILES)
+    (work / "link").symlink_to("a.txt")
+    (work / "empty").mkdir()
+    if request.param == "nested":
+        commit_all(work / "d")
+    if request.param != "plain":
+        commit_all(work)
+    return work

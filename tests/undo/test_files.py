@@ -1,0 +1,193 @@
+"""Taking back what commands and writes did to plain files."""
+
+import os
+import shutil
+
+import pytest
+
+from harness import UndoError
+from tests.support.helpers import picture, put
+
+COMMANDS = [
+    "sed -i s/1/2/ a.txt; rm b.txt; touch c.txt; echo x >> local.db",
+    "chmod 755 run; chmod 700 empty",
+    "mv a.txt z; echo more >> z; mv d/e g; rmdir empty; ln -sf b.txt link",
+    "mkdir -p n/e/w; touch n/e/w/x",
+    "rm run; mkdir run; touch run/in; rm -r d/e; ln -s ../empty d/e",
+    "rm link; echo file > link; ln -f a.txt b.txt",
+    "mkdir ro; touch ro/x d/e/y; chmod 555 ro d/e",
+    "cp -p a.txt old; echo new >> old; touch -d 2001-01-01 old",
+    "echo x > data/set; rm .gitignore",
+    "tar cf b.tar data; rm -r data; mkdir data",
+    "find . -type f -delete",
+    "find . -mindepth 1 -delete",
+    "head -c 3000000 /dev/urandom > local.db",
+    r"mv a.txt $'odd\xff\nname'",
+]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_undo_and_redo_move_between_the_two_states(command, project, driver):
+    before = picture(project)
+    footprint = driver.run(command)
+    after = picture(project)
+    result = driver.undo(footprint)
+    assert picture(project) == before
+    assert result.conflicts == []
+    assert result.not_restored == {}
+    driver.redo()
+    assert picture(project) == after
+    driver.redo()
+    assert picture(project) == before
+
+
+def test_a_change_that_keeps_size_and_time_is_seen(work, driver):
+    put(work, {"a": "1"})
+    footprint = driver.run(
+        "cp -p a /tmp/$$; printf 2 > a; touch -r /tmp/$$ a; rm /tmp/$$"
+    )
+    assert list(footprint.files) == ["a"]
+
+
+def test_an_ignored_folder_and_an_unrelated_namesake_are_both_reversed(work, driver):
+    put(work, {".gitignore": "logs/", "logs/today": "rows", "src/main.py": ""})
+    before = picture(work)
+    driver.undo(driver.run("rm -r logs; echo x > src/logs.py"))
+    assert picture(work) == before
+
+
+def test_a_write_goes_with_the_folders_that_it_needed(work, driver):
+    result = driver.undo(driver.write("new/dir/x", "x"))
+    assert result.restored == ["new", "new/dir", "new/dir/x"]
+    assert picture(work) == {}
+
+
+def test_the_users_later_work_stays(work, driver):
+    put(work, {"a": "old", "run": "old"})
+    footprint = driver.run("echo agent | tee a run > made; mkdir box")
+    put(work, {"c": "mine", "run": "mine", "box/mine": "mine"})
+    result = driver.undo(footprint)
+    assert result.restored == ["a", "made"]
+    assert result.conflicts == ["box", "run"]
+    assert (work / "run").read_text() == "mine"
+
+
+def test_a_users_edit_between_two_calls_stays(work, driver):
+    first = driver.run("echo one > a")
+    put(work, {"a": "mine\n"})
+    result = driver.undo(first, driver.run("echo two >> a"))
+    assert result.conflicts == ["a"]
+    assert (work / "a").read_text() == "mine\n"
+
+
+def test_a_moved_file_stays_if_its_old_name_is_taken(work, driver):
+    put(work, {"u.py": "code"})
+    footprint = driver.run("mv u.py v.py; touch other")
+    put(work, {"u.py": "a shim"})
+    result = driver.undo(footprint)
+    assert result.restored == ["other"]
+    assert result.conflicts == ["u.py", "v.py"]
+
+
+def test_a_move_is_undone_although_the_user_removed_the_emptied_folder(work, driver):
+    put(work, {"old/a": "mine"})
+    footprint = driver.run("mv old/a .")
+    (work / "old").rmdir()
+    driver.undo(footprint)
+    assert (work / "old/a").read_text() == "mine"
+
+
+def test_nothing_is_written_through_a_link_that_took_a_folders_place(
+    work, driver, tmp_path
+):
+    put(work, {"d/a": "old"})
+    footprint = driver.run("rm d/a")
+    (tmp_path / "elsewhere").mkdir()
+    (work / "d").rmdir()
+    (work / "d").symlink_to(tmp_path / "elsewhere")
+    assert driver.undo(footprint).conflicts == ["d/a"]
+    assert os.listdir(tmp_path / "elsewhere") == []
+
+
+def test_a_hard_link_comes_back_under_both_names(work, driver):
+    put(work, {"a": "old"})
+    (work / "b").hardlink_to(work / "a")
+    driver.undo(driver.write("a", "new"))
+    assert (work / "b").read_text() == "old"
+    assert (work / "a").samefile(work / "b")
+
+
+def test_a_new_folder_goes_with_its_bytecode(work, driver):
+    driver.undo(driver.run("mkdir -p new/__pycache__; touch new/__pycache__/a.pyc"))
+    assert picture(work) == {}
+
+
+@pytest.mark.parametrize("spelling", ["new/a", "./new/a", "{work}/new/a"])
+def test_keep_spares_a_file_and_its_new_folder(spelling, work, driver):
+    footprint = driver.run("mkdir new; touch new/a new/b c")
+    result = driver.undo(footprint, keep=[spelling.format(work=work)])
+    assert result.kept == ["new/a"]
+    assert result.conflicts == []
+    assert sorted(picture(work)) == ["new", "new/a"]
+
+
+def test_a_dry_run_tells_the_same_and_changes_nothing(project, driver):
+    footprint = driver.run("mkdir box; rm a.txt; touch box/in")
+    put(project, {"box/mine": ""})
+    after = picture(project)
+    preview = driver.undo(footprint, dry_run=True)
+    assert picture(project) == after
+    assert preview == driver.undo(footprint)
+
+
+def test_a_missing_store_is_an_error_and_changes_nothing(project, driver, state):
+    footprint = driver.run("echo x > a.txt; touch new")
+    after = picture(project)
+    shutil.rmtree(state / "workspaces")
+    with pytest.raises(UndoError, match="Nothing was changed"):
+        driver.undo(footprint)
+    assert picture(project) == after
+
+
+def test_a_deleted_store_is_made_again_before_the_next_command(project, driver, state):
+    driver.run("true")
+    shutil.rmtree(state)
+    before = picture(project)
+    driver.undo(driver.run("rm a.txt"))
+    assert picture(project) == before
+
+
+def test_a_renamed_workspace_is_never_made_again(work, driver):
+    put(work, {"a": "old"})
+    footprint = driver.run("rm a")
+    work.rename(work.with_name("renamed"))
+    with pytest.raises(UndoError, match="renamed"):
+        driver.undo(footprint)
+    assert not work.exists()
+
+
+def test_a_workspace_that_a_command_deleted_comes_back(project, driver):
+    before = picture(project)
+    driver.undo(driver.run('rm -rf "$PWD"'))
+    assert picture(project) == before
+
+
+def test_a_later_session_takes_back_an_earlier_ones_call(project, drive):
+    before = picture(project)
+    earlier = drive()
+    footprint = earlier.run("rm -r data a.txt")
+    earlier.tracker.close()
+    drive().undo(footprint)
+    assert picture(project) == before
+
+
+def test_an_undo_that_was_cut_short_can_be_run_again(work, driver):
+    put(work, {"d/a": "a", "d/b": "b"})
+    before = picture(work)
+    footprint = driver.run("mv d e; touch d")
+    after = picture(work)
+    driver.shell("rm d e/b; mkdir -m 700 d; printf a > d/a")
+    driver.undo(footprint)
+    assert picture(work) == before
+    driver.redo()
+    assert picture(work) == after
