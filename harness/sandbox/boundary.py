@@ -59,6 +59,7 @@ class Boundary:
             hidden=hidden(self._state),
             network=settings.network,
             devices=existing(devices),
+            anchored=(str(self._workspace),),
         )
 
     def _read_only(self, confinement: Confinement) -> tuple[str, ...]:
@@ -90,6 +91,7 @@ class Boundary:
                 info = os.stat(path)
                 # Inode numbers are used again, so the time counts too.
                 footing[path] = (info.st_ino, info.st_ctime_ns)
+        # The harness itself adds to the state folder, which must not cost the sandbox.
         for path in (*profile.writable, *profile.devices, str(self._state)):
             with suppress(OSError):
                 footing[path] = (os.stat(path).st_ino,)

@@ -69,7 +69,7 @@ DARWIN_TEMP = "/private/var/folders"
 
 
 def wrappers_in(workspace: Path) -> frozenset[str]:
-    """At the top or one folder down, as in android/gradlew."""
+    """At the top, or in the android folder of a cross-platform app."""
     folders = [workspace, workspace / "android"]
     return frozenset(
         name

@@ -76,7 +76,7 @@ class Commands:
         self.backend: str | None = None
         # Takes over what a command of `run` leaves alive. By default, that is killed.
         self.adopt: Callable[[str, Running], object] = lambda _, left: left.close()
-        self._state = state
+        self._state = state.resolve()
         self._folder = folder
         self._settings = settings
         self._environment = environment
@@ -203,7 +203,6 @@ class Commands:
     def _survey(self, backend: Backend, confinement: Confinement) -> Plan:
         with suppress(OSError):  # first, because only what exists can be hidden
             self._state.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         profile = self._boundary.profile(backend, confinement, self._settings())
         return Plan(backend, profile, self._boundary.footing(backend, profile))
 

@@ -55,7 +55,7 @@ def fingerprint(workspace: Path) -> dict[str, tuple[int, int]]:
             continue
         for file in (control, *_entries(control)):
             with suppress(OSError):
-                if not file.is_dir() and file.suffix != ".sample":
+                if file.suffix != ".sample" and not file.is_dir():
                     info = file.lstat()
                     prints[str(file)] = (info.st_ctime_ns, info.st_size)
     return prints
@@ -91,3 +91,27 @@ def _modules(folder: Path, depth: int) -> list[Path]:
         elif not entry.is_symlink():
             found += _modules(entry, depth - 1)
     return found
+
+
+class Watch:
+    """Notices changes to the controls, which not every back end can prevent."""
+
+    def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace
+        self._before: dict[str, tuple[int, int]] | None = None
+
+    def begin(self) -> None:
+        """Goes on from the last look if a call was cut short, or a job lived on."""
+        if self._before is None:
+            self._before = fingerprint(self._workspace)
+
+    def changes(self, *, keep_watching: bool) -> list[str]:
+        before = self._before or {}
+        after = fingerprint(self._workspace)
+        self._before = after if keep_watching else None
+        if not after:
+            return []  # with no repository left, there is nothing to obey
+        changed = {path for path, _ in before.items() ^ after.items()}
+        if not before:  # a new repository is bound to have a new config
+            changed = {path for path in changed if os.path.basename(path) != "config"}
+        return sorted(changed)

@@ -80,6 +80,7 @@ class Profile:
     network: bool = True
     copies: tuple[tuple[str, str], ...] = ()  # each is shown in place of its original
     devices: tuple[str, ...] = ()  # beyond /dev/null and its like
+    anchored: tuple[str, ...] = ()  # writable, but not to be moved or removed
     sealed: bool = False  # no sockets, nor any other way to change what is outside
 
     def opens(self, path: str) -> bool:
@@ -89,12 +90,10 @@ class Profile:
     @property
     def pinned(self) -> tuple[str, ...]:
         """The folders that must keep their names, or a guarded path would move with them."""
-        above = {
-            folder
-            for path in self.read_only + self.hidden
-            for folder in Path(path).parents
-        }
-        movable = (folder for folder in above if self.opens(str(folder.parent)))
+        folders = set(map(Path, self.anchored))
+        for path in self.read_only + self.hidden + self.anchored:
+            folders.update(Path(path).parents)
+        movable = (folder for folder in folders if self.opens(str(folder.parent)))
         return tuple(sorted(map(str, movable)))
 
 

@@ -20,8 +20,11 @@ SEALED = (
     "(deny network*)",
     "(deny mach-lookup)",
     '(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))',
+    '(allow mach-lookup (global-name "com.apple.bsd.dirhelper"))',
     "(deny appleevent-send)",
-    "(deny ipc-sysv*)",
+    "(deny job-creation)",
+    "(deny ipc-posix-shm-write*)",
+    "(deny ipc-sysv-msg ipc-sysv-sem ipc-sysv-shm)",
     "(deny signal)",
     "(allow signal (target same-sandbox))",
 )
@@ -50,10 +53,4 @@ def wrap(profile: Profile, argv: list[str]) -> list[str]:
     return ["/usr/bin/sandbox-exec", "-p", "\n".join(rules), *parameters, "--", *argv]
 
 
-def obstacle() -> str:
-    return "Seatbelt does not start inside another sandbox. Run from a plain terminal."
-
-
-BACKEND = Backend(
-    platform="darwin", wrap=wrap, locks=True, seals=True, obstacle=obstacle
-)
+BACKEND = Backend(platform="darwin", wrap=wrap, locks=True, seals=True)

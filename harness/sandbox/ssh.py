@@ -21,6 +21,7 @@ def copy_includes(folder: Path) -> tuple[tuple[str, str], ...]:
     for number, (original, data) in enumerate(contents.items()):
         copy = folder / f"ssh-{number}.conf"
         try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             copy.touch(mode=0o600)
             copy.write_bytes(data)
         except OSError:

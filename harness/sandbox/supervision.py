@@ -78,7 +78,7 @@ class Supervisor:
             running, descriptors = _connect(theirs, split)
             self._commands.add(running)
             try:
-                with suppress(ConnectionError):
+                with suppress(OSError):  # a dead supervisor is reported below
                     socket.send_fds(self._socket, [b"c"], descriptors)
                 line = json.dumps(request).encode() + b"\n"
                 await running.request(line, lambda: self.alive)

@@ -222,9 +222,13 @@ class Keeper:
     def run(self, streams: list[int]) -> None:
         self._system.adopt_orphans()
         self._control.sendall(b"started\n")
-        with self._control.makefile("rb") as file:
-            request = json.loads(file.readline())
-        self._leader = launch(streams, **request)
+        request = b""
+        while not request.endswith(b"\n"):
+            piece = self._control.recv(1 << 16)
+            if not piece or b"\n" in piece[:-1]:
+                return  # it was stopped before it began
+            request += piece
+        self._leader = launch(streams, **json.loads(request))
         for stream in streams:
             os.close(stream)
         try:

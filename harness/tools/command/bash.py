@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,10 +14,11 @@ from harness.safety.secrets import Secrets
 from harness.sandbox import git
 from harness.sandbox.commands import Commands
 from harness.sandbox.confinement import Confinement
+from harness.sandbox.running import Running
 from harness.tools.base import Action, Outcome, Permit
 from harness.tools.command import control
 from harness.tools.command.hints import hints
-from harness.tools.command.jobs import Jobs
+from harness.tools.command.jobs import Explain, Jobs
 from harness.tools.command.output import Output
 from harness.tools.signature import Builtin
 from harness.util.text import some
@@ -72,6 +74,7 @@ class Bash(Builtin):
         self._secrets = secrets
         self._wall = wall
         self._folder = folder
+        self._git = git.Watch(commands.workspace)
 
     async def plan(
         self,
@@ -116,20 +119,16 @@ class Bash(Builtin):
             )
 
     async def _run(self, call: Call, permit: Permit) -> Outcome:
-        workspace = self._commands.workspace
         waiting = self._jobs.busy or call.sleeps
-        before = git.fingerprint(workspace)
+        self._git.begin()
         outcome = await self._carry_out(call, permit)
-        # A repository that this command made has nothing to compare with.
-        after = git.fingerprint(workspace) if before else {}
-        changed = {
-            relative(path, workspace) for path, _ in before.items() ^ after.items()
-        }
+        changed = self._git.changes(keep_watching=self._jobs.busy)
         alert = ""
         if changed:
+            names = [relative(path, self._commands.workspace) for path in changed]
             alert = (
-                "A command changed the repository's hooks or config, which git obeys "
-                f"outside the sandbox: {some(sorted(changed))}"
+                "The repository's hooks or config changed while a command ran, and git "
+                f"obeys them outside the sandbox: {some(names)}"
             )
         return replace(outcome, alert=alert, waiting=waiting)
 
@@ -152,9 +151,17 @@ class Bash(Builtin):
             printed=f"{answer.text}\n{outcome.printed}".rstrip("\n"),
         )
 
+    async def _start(
+        self, call: Call, command: str, permit: Permit
+    ) -> tuple[Running, Explain]:
+        confinement = call.confinement(permit)
+        running = await self._commands.start(command, confinement)
+        profile = self._commands.profile(confinement)
+        return running, partial(hints, profile, self._commands.workspace, command)
+
     async def _start_job(self, call: Call, command: str, permit: Permit) -> Outcome:
-        running = await self._commands.start(command, call.confinement(permit))
-        job = self._jobs.adopt(call.command, running, announce=True)
+        running, explain = await self._start(call, command, permit)
+        job = self._jobs.adopt(call.command, running, explain)
         advice = _job_advice(job.id, job.log)
         return Outcome(f"Started job {job.id}. {advice}", brief=f"job {job.id}")
 
@@ -163,8 +170,7 @@ class Bash(Builtin):
     ) -> Outcome:
         room = max(permit.limit - NOTE_CHARACTERS, LEAST_ROOM)
         output = call.output = Output(self._secrets, self._folder, room, permit.show)
-        confinement = call.confinement(permit)
-        running = await self._commands.start(command, confinement)
+        running, explain = await self._start(call, command, permit)
         job = None
         try:
             status = await running.follow(call.timeout, output.feed)
@@ -172,18 +178,13 @@ class Bash(Builtin):
             if running.ended:
                 running.close()
             else:
-                job = self._jobs.adopt(call.command, running, announce=True)
+                job = self._jobs.adopt(call.command, running, explain)
         await output.feed(b"", final=True)
         printed = output.text().rstrip("\n")
-
-        notes = []
-        profile = self._commands.profile(confinement)
-        if profile:
-            workspace = self._commands.workspace
-            notes += hints(command, printed, status != 0, profile, workspace)
+        notes = explain(printed, status != 0)
         if status is None:
             return _timed_out(printed, call.timeout, notes)
-        if status and "no such job" in printed:
+        if "no such job" in printed:
             notes.append(
                 "To reach a job, start the command with `kill %N` or `wait %N`."
             )

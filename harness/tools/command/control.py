@@ -62,5 +62,5 @@ async def carry_out(control: Control, jobs: Jobs, timeout: float) -> Answer:
             break
     for watcher in watchers:
         if watcher.finished.is_set():
-            watcher.announced = False  # this answer is its news
+            watcher.is_news = False  # this answer is its news
     return Answer("\n".join(watcher.report() for watcher in watchers), status)

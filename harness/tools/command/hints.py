@@ -17,14 +17,14 @@ ASK = "If it must happen, call again with unsandboxed=true, and the user will be
 _REFUSED = re.compile(
     r"read-?only (file ?system|database)|permission denied|operation not permitted"
     r"|resource busy|cross-device link|\b(EROFS|EACCES|EPERM|EBUSY|EXDEV)\b"
-    r"|AccessDenied|access (is )?denied|not writ[e]?able|no new privileges"
+    r"|AccessDenied|access (is )?denied|not write?able|you do not have the permissions|no new privileges"
     # git gives no reason for these.
     r"|unable to create temporary object directory|unpacker error"
     r"|could not (lock|write|commit) config file|could not set '",
     re.IGNORECASE,
 )
 _NO_CREDENTIALS = re.compile(
-    r"failed to sign|signing failed|no secret key|no private key|load (public )?key"
+    r"failed to sign|signing failed|no secret key|no private key|\bload key \S"
     r"|failed to write commit object|permission denied \(publickey"
     r"|could not read username|unable to locate credentials|gh auth login",
     re.IGNORECASE,
@@ -34,32 +34,61 @@ _OFFLINE = re.compile(
     r"|\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b|dns error|nodename nor servname",
     re.IGNORECASE,
 )
-_DEVICE = re.compile(r"/dev/[\w./*?-]*[\w*?]")
+_COMPLAINT = re.compile(
+    r"error|fail|fatal|cannot|can't|could not|couldn't|unable|exception|no such|not found",
+    re.IGNORECASE,
+)
+_WRITING = re.compile(
+    r"mkdir|creat|\bwrit|\bsav(e|ing)|\block\b|symlink", re.IGNORECASE
+)
+_PATH = re.compile(r"(?<![\w/.:~-])/[\w.@+-]+(?:/[\w.@+-]+)+")
+_DEVICE = re.compile(r"(?<![\w/.])/dev(?:/[\w./*?-]*[\w*?]|(?=/?(?:\s|$)))")
+LONGEST_LINE = 1000
+MOST_DEVICES = 20
 _EVERYDAY_DEVICE = re.compile(
     r"/dev/(null|zero|full|u?random|tty|std(in|out|err)|ptmx|(fd|pts|shm)(/.*)?)"
 )
 
 
 def hints(
-    command: str, printed: str, failed: bool, profile: Profile, workspace: Path
+    profile: Profile | None, workspace: Path, command: str, printed: str, failed: bool
 ) -> list[str]:
-    """`profile` is what the command was held to."""
+    """`profile` is what the command was held to. One in a pipe can fail with status 0."""
+    if profile is None:
+        return []
+    lines = (line[:LONGEST_LINE] for line in printed.split("\n"))
+    complaints = [line for line in lines if _COMPLAINT.search(line)]
     refused = bool(_REFUSED.search(printed))
     offline = not profile.network and bool(_OFFLINE.search(printed))
     if profile.sealed:
-        if not failed or not (refused or offline):
-            return []
-        return [f"This only looks, so it ran in a read-only, offline sandbox. {ASK}"]
+        if failed and (refused or offline):
+            return [
+                f"This only looks, so it ran in a read-only, offline sandbox. {ASK}"
+            ]
+        return []
     found = []
     if _NO_CREDENTIALS.search(printed):
         found.append(f"The sandbox hides keys and tokens, which this may need. {ASK}")
-    elif refused:
+    elif refused or any(_wrote_outside(line, profile) for line in complaints):
         found.append(_blocked(profile, workspace))
-    if refused:
         found += _git_folder(printed, profile, workspace)
     if offline:
         found.append("The sandbox blocked this: the user switched the network off.")
-    return found + _devices(f"{command}\n{printed}" if failed else command, profile)
+    return found + _devices("\n".join([command, *complaints]), profile)
+
+
+def _wrote_outside(complaint: str, profile: Profile) -> bool:
+    """Whatever cause it gives: Node reports a read-only folder as a missing one."""
+    if not _WRITING.search(complaint):
+        return False
+    paths = map(os.path.realpath, _PATH.findall(complaint))
+    return any(_never_made(path) and not profile.opens(path) for path in paths)
+
+
+def _never_made(path: str) -> bool:
+    """Whether it is missing from a real place, unlike the path of a URL."""
+    top = "/".join(path.split("/")[:2])
+    return os.path.isdir(top) and not os.path.exists(path)
 
 
 def _blocked(profile: Profile, workspace: Path) -> str:
@@ -85,7 +114,8 @@ def _git_folder(printed: str, profile: Profile, workspace: Path) -> list[str]:
 
 def _devices(text: str, profile: Profile) -> list[str]:
     """Names the devices in `text` that exist, but not for commands."""
-    patterns = list(dict.fromkeys(_DEVICE.findall(text)))[:20]
+    named = list(dict.fromkeys(_DEVICE.findall(text)))[:MOST_DEVICES]
+    patterns = ["/dev/*" if name == "/dev" else name for name in named]
     withheld = [
         path
         for pattern in patterns

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from harness.core.errors import ToolError
@@ -18,29 +19,38 @@ NEWS_LINES = 20
 NEWS_CHARACTERS = 2000
 POLL_SECONDS = 0.02
 
+# From a command's output and whether it failed, notes on what the sandbox had to do with it.
+Explain = Callable[[str, bool], list[str]]
+
 
 class Watcher:
     """Follows one job in a thread, so that it never waits for the event loop to read."""
 
     def __init__(
-        self, id: int, command: str, running: Running, log: JobLog, announced: bool
+        self,
+        id: int,
+        command: str,
+        running: Running,
+        log: JobLog,
+        explain: Explain | None,
     ) -> None:
         self.id = id
         self.command = command
         self.log = log
-        self.announced = announced  # the model has yet to hear how it went
+        self.is_news = explain is not None  # the model has yet to hear how it went
         self.finished = threading.Event()  # its command is over; a daemon may be left
         self._running = running
+        self._explain = explain
         self._is_remainder = running.status is not None  # what a `&` left behind
         self._started = time.time()
         self._over = threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
 
     def _follow(self) -> None:
+        pipes = [self._running.output, self._running.errors]
+        sinks = {pipe: self.log.feed for pipe in pipes if pipe}
         try:
-            self._running.drain(
-                {self._running.output: self.log.feed}, self.finished.set
-            )
+            self._running.drain(sinks, exited=self.finished.set)
             self.log.feed(b"", final=True)
         finally:
             self._running.close()
@@ -79,7 +89,11 @@ class Watcher:
         tail = "\n".join(lines[-NEWS_LINES:])
         if not tail:
             return f"{self.headline()} Its log is empty."
-        return f"{self.headline()} The end of {self.log.path}:\n{tail}"
+        rows = [f"{self.headline()} The end of {self.log.path}:", tail]
+        if self._explain:
+            failed = bool(self.job.exit_status)
+            rows += [f"[{note}]" for note in self._explain(self.log.tail, failed)]
+        return "\n".join(rows)
 
 
 class Jobs:
@@ -91,11 +105,13 @@ class Jobs:
         self._active: list[Watcher] = []
         commands.adopt = self.adopt
 
-    def adopt(self, command: str, running: Running, *, announce: bool = False) -> Job:
-        """With `announce`, the job's end is news for the model."""
+    def adopt(
+        self, command: str, running: Running, explain: Explain | None = None
+    ) -> Job:
+        """The model's own jobs come with `explain`, and only their ends are news."""
         id = self._next_id()
         log = JobLog(self._folder / f"job-{id}.log", self._secrets)
-        watcher = Watcher(id, self._secrets.mask(command), running, log, announce)
+        watcher = Watcher(id, self._secrets.mask(command), running, log, explain)
         self._watchers[id] = watcher
         self._active.append(watcher)
         return watcher.job
@@ -148,8 +164,8 @@ class Jobs:
         """The status and last output of each job that has finished, once."""
         news = []
         for watcher in self._watchers.values():
-            if watcher.announced and watcher.finished.is_set():
-                watcher.announced = False
+            if watcher.is_news and watcher.finished.is_set():
+                watcher.is_news = False
                 news.append(watcher.report())
         return news
 

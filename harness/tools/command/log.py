@@ -21,7 +21,7 @@ class JobLog:
         self._plain = PlainText()
         self._masker = MaskedStream(secrets)
         with suppress(OSError):  # the job matters more than its log
-            path.parent.mkdir(mode=0o700, exist_ok=True)
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
 
     def feed(self, data: bytes, final: bool = False) -> None:

@@ -85,7 +85,7 @@ class Output:
     def _save(self, text: str) -> None:
         text = text[: SAVED_CHARACTERS - self._saved]
         with suppress(OSError):
-            self._path.parent.mkdir(mode=0o700, exist_ok=True)
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._path.open("a", encoding="utf-8") as file:
                 file.write(text)
             self._saved += len(text)
