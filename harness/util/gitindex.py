@@ -11,6 +11,7 @@ SHA256_SIZE = 32
 
 _HEADER = struct.Struct(">4sII")
 _EXTENSION = struct.Struct(">4sI")
+_ASSUME_VALID = 0x8000
 _EXTENDED = 0x4000
 _SKIP_WORKTREE = 0x4000
 _INTENT_TO_ADD = 0x2000
@@ -27,6 +28,7 @@ class Entry(NamedTuple):
     stage: int  # 1 to 3 in a conflict
     intent_to_add: bool
     skip_worktree: bool
+    assume_valid: bool
 
 
 def read_index(git_folder: str, hash_size: int = SHA1_SIZE) -> list[Entry]:
@@ -95,6 +97,7 @@ def _entries(data: bytes, hash_size: int) -> tuple[list[Entry], int]:
             flags >> 12 & 3,
             more_flags & _INTENT_TO_ADD != 0,
             more_flags & _SKIP_WORKTREE != 0,
+            flags & _ASSUME_VALID != 0,
         )
         entries.append(entry)
     return entries, at

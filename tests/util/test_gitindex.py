@@ -50,6 +50,13 @@ def test_flags_are_read(work):
     assert flags == [(True, False), (False, True)]
 
 
+def test_assume_unchanged_is_read(work):
+    put(work, {"a": "", "b": ""})
+    commit_all(work)
+    git(work, "update-index", "--assume-unchanged", "a")
+    assert [entry.assume_valid for entry in entries(work)] == [True, False]
+
+
 def test_a_sparse_index_names_folders(work):
     put(work, {"a/x": "", "b/x": ""})
     commit_all(work)
