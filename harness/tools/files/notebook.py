@@ -11,6 +11,7 @@ SUFFIX = ".ipynb"
 _BINARY_TYPE = r'"(?:image/(?!svg)[\w.+-]+|application/pdf)": *'
 _BASE64 = r"(?:[A-Za-z0-9+/=]++|\\[n/])++"
 _IN_ONE_STRING = re.compile(rf'({_BINARY_TYPE}"){_BASE64}')
+_IN_ONE_LIST = re.compile(rf'({_BINARY_TYPE}\[")(?:{_BASE64}|", *")++')
 _IN_URL = re.compile(r"(;base64,)[A-Za-z0-9+/=]{100,}")
 _LIST_OPENS = re.compile(rf"{_BINARY_TYPE}\[$")
 _LIST_ITEM = re.compile(rf'\s*"{_BASE64}",?')
@@ -23,8 +24,9 @@ def without_base64(lines: Iterator[Line]) -> Iterator[Line]:
         if in_list and _LIST_ITEM.fullmatch(line.text):
             continue
         in_list = bool(_LIST_OPENS.search(line.text))
-        text = _IN_ONE_STRING.sub(rf"\1{_PLACEHOLDER}", line.text)
-        text = _IN_URL.sub(rf"\1{_PLACEHOLDER}", text)
+        text = line.text
+        for pattern in (_IN_ONE_STRING, _IN_ONE_LIST, _IN_URL):
+            text = pattern.sub(rf"\1{_PLACEHOLDER}", text)
         if in_list:
             text += f" {_PLACEHOLDER}"
         yield line if text == line.text else line._replace(text=text, whole=False)

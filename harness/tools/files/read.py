@@ -9,7 +9,6 @@ from typing import Annotated, BinaryIO
 
 from harness.core.errors import HarnessError, ToolError
 from harness.core.seen import Seen
-from harness.session.states import blob_id
 from harness.tools.base import Action, Outcome, Permit
 from harness.tools.files import notebook, unread
 from harness.tools.files.paging import (
@@ -22,6 +21,7 @@ from harness.tools.files.paging import (
 )
 from harness.tools.files.view import Files, Target
 from harness.tools.signature import Builtin
+from harness.undo.states import blob_id
 from harness.util.diffing import count_lines
 from harness.util.encoding import Text, decode, decode_start
 from harness.util.images import MOST_FILE_BYTES, is_image, load_image

@@ -8,12 +8,12 @@ from pathlib import Path
 from harness.core.errors import ToolError
 from harness.core.seen import Seen
 from harness.safety.secrets import Secrets
-from harness.session.states import blob_id
 from harness.tools.base import Action, Outcome, Permit
 from harness.tools.files import unread
 from harness.tools.files.read import MAX_EDIT_BYTES
 from harness.tools.files.syntax import syntax_error
 from harness.tools.files.view import Files, Target
+from harness.undo.states import blob_id
 from harness.util.diffing import Diff, count_lines
 from harness.util.encoding import Text, decode
 from harness.util.text import count

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,10 +15,12 @@ from harness.tools.search.scope import Scope
 from harness.util import process
 from harness.util.threads import abandonable
 from harness.util.wildmatch import CLASSES
+from harness.util.workspace import within
 
 SECONDS = 30
 MAX_MATCHES = 100
 LONGEST_ROW = 4 << 20
+RG_ERROR = 2
 WORKER = str(Path(__file__).with_name("worker.py"))
 
 _ROW = re.compile(rb"([^\0]*)\0([^\n]*)\n")
@@ -46,6 +49,15 @@ class RipgrepFailed(Exception):
     """It could not use the pattern, such as a look-ahead, or could not finish."""
 
 
+def find_ripgrep(workspace: str) -> str | None:
+    """It runs outside the sandbox, so one that a command could have planted is no use."""
+    program = shutil.which("rg")
+    if program is None:
+        return None
+    places = os.path.abspath(program), os.path.realpath(program)
+    return None if any(within(place, workspace) for place in places) else places[0]
+
+
 class Ripgrep:
     def __init__(self, program: str, pattern: str) -> None:
         self._program = program
@@ -62,7 +74,10 @@ class Ripgrep:
             options = ["--count", "--binary", "--hidden", "--no-ignore"]
             options.append(f"--ignore-file={skipped}")
             counts, status = await _counts(self._command(options, [scope.top]))
-        if status < 0 or (status > 1 and not counts):
+        if status == RG_ERROR and not counts:
+            # An unreadable file gives the same status as a pattern that it cannot use.
+            _, status = await _counts(self._command(["--count"], [os.devnull]))
+        if status < 0 or (status == RG_ERROR and not counts):
             raise RipgrepFailed
         return counts
 

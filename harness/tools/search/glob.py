@@ -11,7 +11,7 @@ from harness.core.errors import ToolError
 from harness.tools.base import Action, Outcome, Permit
 from harness.tools.files.view import Files, Target
 from harness.tools.search.patterns import matcher
-from harness.tools.search.scope import nothing_found, survey
+from harness.tools.search.scope import Scope, nothing_found, survey
 from harness.tools.signature import Builtin
 from harness.util.text import count
 from harness.util.threads import stoppable
@@ -71,33 +71,41 @@ class Glob(Builtin):
                 f"{query.target.name} is a file. Give a folder as path, or none.",
                 "invalid_args",
             )
-        matches = matcher(query.rest)
         scope = survey(top, files.workspace, query.include_ignored, stop)
-        hides = files.policy().hides
-        paths = scope.files + scope.links
-        found = [path for path in paths if matches(relative(path, top))]
-        found = sorted(path for path in found if not hides(path))
+        found = self._matching(scope, query.rest)
         if found:
             return self._listing(found, room)
-        matches_deeper = matcher("**/" + query.rest)
-        deeper = [path for path in paths if matches_deeper(relative(path, top))]
-        deeper = [path for path in deeper if not hides(path)]
-        hints = []
-        if deeper:
-            hints.append(
-                f"Subfolders have {count(len(deeper), 'match')}: "
-                f"use {query.start}**/{query.rest}"
-            )
+        hints = self._hints(scope, query)
         if "/" not in query.rest and "**" not in query.rest:
-            scope = replace(
-                scope,
-                ignored=[path for path in scope.ignored if not path.endswith("/")],
-                links=[],
-                unreadable=[path for path in scope.unreadable if path == top + "/"],
-            )
+            scope = _without_subfolders(scope)
+        matches = matcher(query.rest)
         return nothing_found(
             files, scope, lambda path: matches(relative(path, top)), hints
         )
+
+    def _matching(self, scope: Scope, pattern: str) -> list[str]:
+        matches = matcher(pattern)
+        hides = self._files.policy().hides
+        return sorted(
+            path
+            for path in scope.files + scope.links
+            if matches(relative(path, scope.top)) and not hides(path)
+        )
+
+    def _hints(self, scope: Scope, query: _Query) -> list[str]:
+        deeper = "**/" + query.rest
+        if not query.rest.startswith("**/") and (
+            found := self._matching(scope, deeper)
+        ):
+            return [
+                f"Subfolders have {count(len(found), 'match')}: use {query.start}{deeper}"
+            ]
+        inside = query.rest.rstrip("/") + "/**"
+        if self._matching(scope, inside):
+            return [
+                f"Only files are listed, and a folder matches: use {query.start}{inside}"
+            ]
+        return []
 
     def _listing(self, found: list[str], room: int) -> Outcome:
         rows: list[str] = []
@@ -111,3 +119,13 @@ class Glob(Builtin):
         if left:
             rows.append(f"[{left:,} more not shown. Narrow the pattern or path.]")
         return Outcome("\n".join(rows), brief=count(len(found), "file"))
+
+
+def _without_subfolders(scope: Scope) -> Scope:
+    """For a pattern that could match nothing in them."""
+    return replace(
+        scope,
+        ignored=[path for path in scope.ignored if not path.endswith("/")],
+        links=[],
+        unreadable=[path for path in scope.unreadable if path == scope.top + "/"],
+    )

@@ -6,10 +6,10 @@ the order is stable and memory is bounded although `rg` works in parallel.
 
 import os
 import re
-import shutil
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
@@ -127,13 +127,11 @@ class _Search:
         return scope
 
     async def _count(self, scope: Scope) -> tuple[Engine, dict[str, int]]:
-        program = shutil.which("rg")
+        program = engines.find_ripgrep(self._files.workspace)
         if program:
             ripgrep = Ripgrep(program, self._query.pattern)
-            try:
+            with suppress(RipgrepFailed):
                 return ripgrep, await ripgrep.count(scope)
-            except RipgrepFailed:
-                pass
         script = Script(self._query.pattern)
         return script, await script.count(scope)
 

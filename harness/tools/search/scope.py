@@ -72,11 +72,7 @@ def nothing_found(
 
     links = [link + "/" if os.path.isdir(link) else link for link in scope.links]
     left_out = {
-        "ignored, so set include_ignored or give one as path": [
-            path
-            for path in scope.ignored
-            if os.path.basename(path.rstrip("/")) not in CACHES
-        ],
+        "ignored, so set include_ignored or give one as path": scope.ignored,
         "links, so give one as path": list(filter(os.path.exists, links)),
         "not readable": scope.unreadable,
     }
@@ -113,8 +109,13 @@ def _protected(files: Files, top: str, paths: list[str]) -> list[str]:
 
 
 def _names(files: Files, paths: list[str]) -> str:
-    shallow_first = sorted(paths, key=lambda path: (path.rstrip("/").count("/"), path))
-    return some([files.name(path) for path in shallow_first], NAMED)
+    def likeliest_first(path: str) -> tuple[bool, int, str]:
+        parts = path.rstrip("/").split("/")
+        return parts[-1] in CACHES, len(parts), path
+
+    return some(
+        [files.name(path) for path in sorted(paths, key=likeliest_first)], NAMED
+    )
 
 
 def _alert(files: Files, protected: list[str]) -> str:
