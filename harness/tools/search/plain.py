@@ -7,7 +7,7 @@ import tempfile
 import threading
 from typing import BinaryIO
 
-from harness.util.encoding import decode_start
+from harness.util.encoding import decode, decode_start
 
 BLOCK = 1 << 20
 _LONE_CR = re.compile(rb"\r[^\n]")
@@ -19,7 +19,8 @@ def plain_text(path: str, scratch: str, stop: threading.Event) -> str | None:
     That is its own path, or else a copy in `scratch`. A binary file has none.
     """
     with open(path, "rb") as file:
-        found = decode_start(file.read(BLOCK))
+        sample = file.read(BLOCK)
+        found = decode(sample) if len(sample) < BLOCK else decode_start(sample)
         if found is None:
             return None
         file.seek(0)
