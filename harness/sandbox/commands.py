@@ -95,6 +95,11 @@ class Commands:
         return self.backend
 
     @property
+    def confines(self) -> bool:
+        """Whether there is a sandbox. False until `choose` has run."""
+        return self._backend is not None
+
+    @property
     def can_lock(self) -> bool:
         """Whether `Confinement.locked` is enforced. False until `choose` has run."""
         return self._backend is not None and self._backend.locks
