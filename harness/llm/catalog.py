@@ -7,6 +7,7 @@ from urllib.parse import quote
 from harness.config.connection import Connection
 from harness.core.messages import Json
 from harness.llm.wire.dialect import Abilities
+from harness.llm.wire.thinking import USUAL_MAX_TOKENS
 
 WINDOW_FIELDS = (
     "max_input_tokens",
@@ -35,10 +36,7 @@ class Catalog:
             size = _window([await self._description(model)])
             if size:
                 return size
-        rows = await self._listed()
-        if len(rows) > 1:
-            rows = [row for row in rows if row.get("id") == model]
-        if size := _window(rows):
+        if size := await self._listed_window(model):
             return size
         if not self._to.base_url.startswith("http:"):
             return None
@@ -50,8 +48,13 @@ class Catalog:
         capabilities = _table(description, "capabilities")
         thinking = _table(capabilities, "thinking")
         effort = _table(capabilities, "effort")
+        max_tokens = _size(description.get("max_tokens"))
+        if max_tokens is None:
+            # vLLM refuses a request whose limit does not fit beside the prompt.
+            window = await self._listed_window(model)
+            max_tokens = window and min(window // 8, USUAL_MAX_TOKENS)
         return Abilities(
-            max_tokens=_size(description.get("max_tokens")),
+            max_tokens=max_tokens,
             thinking=_supported(_table(thinking, "types")) if thinking else None,
             efforts=_supported(effort) if effort else None,
         )
@@ -64,6 +67,12 @@ class Catalog:
 
     async def _listed(self) -> list[Json]:
         return _rows(await self._lookup(self._to.address("/models")), "data")
+
+    async def _listed_window(self, model: str) -> int | None:
+        rows = await self._listed()
+        if len(rows) > 1:
+            rows = [row for row in rows if row.get("id") == model]
+        return _window(rows)
 
     async def _own_listing(self, path: str) -> list[Json]:
         """The models in a local server's own API, which lies beside /v1."""

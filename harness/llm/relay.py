@@ -78,7 +78,10 @@ async def relay(
             for event in decoder.feed(data):
                 await emit(event)
             if decoder.progress > progress:
-                deadline = clock() + patience.stall
+                silent = decoder.pondering
+                deadline = clock() + (
+                    patience.first_token if silent else patience.stall
+                )
             if decoder.done:
                 deadline = min(deadline, clock() + END_SECONDS)
             elif decoder.finish:

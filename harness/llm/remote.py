@@ -24,6 +24,8 @@ from harness.llm.usage import estimate
 from harness.llm.wire.chat import ChatEncoder
 from harness.llm.wire.dialect import Dialect
 from harness.llm.wire.encoder import Encoder
+from harness.llm.wire.messages import MessagesEncoder
+from harness.llm.wire.responses import ResponsesEncoder
 from harness.util.text import some
 from harness.util.threads import abandonable
 
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 
 ENCODERS: dict[Api, type[Encoder]] = {
     "chat": ChatEncoder,
+    "responses": ResponsesEncoder,
+    "messages": MessagesEncoder,
 }
 
 

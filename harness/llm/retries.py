@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-from dataclasses import replace
 from typing import NamedTuple
 
 from harness.core.errors import ModelError
@@ -27,7 +26,7 @@ def mend(
     before = encoder.dialect
     if rejection.diagnosis(before.origin.endpoint, before.origin.model):
         return None
-    after = encoder.mended(rejection, body) if rejection.invalid else None
+    after = encoder.mended(rejection, request, body) if rejection.invalid else None
     if after is None:
         return _without_images(before, rejection, request)
     if after.effort == before.effort:
@@ -46,16 +45,12 @@ def _without_images(
     named = rejection.status != 429 and rejection.says("image|vision|multi.?modal")
     if not (named or rejection.invalid):
         return None
-    images = {
-        hash(part.data)
-        for message in request.messages
-        for part in shown(message)
-        if isinstance(part, Image)
-    }
-    if images <= dialect.refused_images:
+    parts = (part for message in request.messages for part in shown(message))
+    blind = dialect.without_parts(part for part in parts if isinstance(part, Image))
+    if blind is None:
         return None
     return Mended(
-        replace(dialect, refused_images=dialect.refused_images | images),
+        blind,
         f"{dialect.origin.model} refused a request with an image ({rejection.text}); "
         "it gets a text placeholder instead.",
     )

@@ -1,7 +1,6 @@
 """Requests for the chat completions API."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -76,12 +75,14 @@ class ChatEncoder(Encoder):
         }
         return self._document(fields, "messages", self._messages(request))
 
-    def mended(self, rejection: Rejection, body: bytes) -> Dialect | None:
+    def mended(
+        self, rejection: Rejection, request: Request, body: bytes
+    ) -> Dialect | None:
         dialect = self.dialect
         if rejection.says("reasoning_content") and rejection.says(
             "passed back|missing"
         ):
-            return None if dialect.filler == " " else replace(dialect, filler=" ")
+            return dialect.with_filler()
         can_rename = dialect.max_output_tokens and "max_tokens" not in dialect.dropped
         if can_rename and rejection.says("max_completion_tokens"):
             return dialect.without("max_tokens")

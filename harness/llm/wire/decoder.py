@@ -33,6 +33,7 @@ class Decoder(ABC):
 
     def __init__(self, unopened: bool = False) -> None:
         self.progress = 0  # characters that the model has produced
+        self.pondering = False  # inside reasoning that the server may keep silent about
         self.finish: Finish | None = None
         self._ended = False
         self._unopened = unopened
@@ -78,15 +79,12 @@ class Decoder(ABC):
     def reply(self) -> Reply:
         finish = self.finish or "stop"
         parts: list[Part] = []
-        for draft in self._in_order():
+        for draft in self._drafts.values():
             if not isinstance(draft, CallDraft):
                 parts += draft.parts()
             elif finish != "refusal" and (draft.name or draft.fragments):
                 parts.append(draft.finish(cut=finish == "length"))
         return Reply(tuple(parts), finish, self._usage())
-
-    def _in_order(self) -> list[Draft]:
-        return list(self._drafts.values())
 
     def _read(self, data: bytes) -> None:
         for event in self._reader.read(data):

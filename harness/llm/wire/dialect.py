@@ -1,16 +1,13 @@
 """The form of request that one model takes. It is learned from the server's refusals."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
 
-from harness.core.messages import Origin
+from harness.core.messages import Image, Origin, Request, Thinking
 from harness.llm.faults import Rejection
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-
-ThinkingType = Literal["adaptive", "enabled", "disabled"]
 
 
 @dataclass(frozen=True)
@@ -29,14 +26,27 @@ class Dialect:
     temperature: float | None = None
     max_output_tokens: int | None = None
     abilities: Abilities = Abilities()
-    # `reasoning_content` for the messages that have none, where all must have it.
+    # Reasoning for the replies that have none, where all must have some.
     filler: str | None = None
     dropped: frozenset[str] = frozenset()  # fields that the server refused
     refused_efforts: frozenset[str] = frozenset()
-    refused_images: frozenset[int] = frozenset()  # the hashes of their bytes
+    # The fingerprints of refused images and thinking. New ones are tried again.
+    refused: frozenset[int] = frozenset()
 
     def without(self, name: str) -> "Dialect":
         return replace(self, dropped=self.dropped | {name})
+
+    def without_parts(self, parts: Iterable[Image | Thinking]) -> "Dialect | None":
+        refused = self.refused | set(map(fingerprint, parts))
+        return None if refused == self.refused else replace(self, refused=refused)
+
+    def without_thinking_of(self, request: Request) -> "Dialect | None":
+        return self.without_parts(
+            part for message in request.messages for part in message.only(Thinking)
+        )
+
+    def with_filler(self) -> "Dialect | None":
+        return None if self.filler == " " else replace(self, filler=" ")
 
     def without_named(
         self, optional: Collection[str], rejection: Rejection, body: bytes
@@ -64,6 +74,10 @@ class Dialect:
     def asks_for_caching(self) -> bool:
         """Claude caches only on request, also behind a gateway that speaks another API."""
         return re.search("claude|anthropic/", self.origin.model.lower()) is not None
+
+
+def fingerprint(part: Image | Thinking) -> int:
+    return hash(part.data if isinstance(part, Image) else repr(part.opaque))
 
 
 def nearest_effort(wanted: str, offered: Collection[str]) -> str | None:

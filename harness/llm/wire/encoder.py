@@ -8,10 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from harness.core.messages import Image, Json, Message, Request, Result, Text
+from harness.core.messages import Image, Json, Message, Request, Result, Text, Thinking
 from harness.llm.faults import Rejection
 from harness.llm.wire.decoder import Decoder
-from harness.llm.wire.dialect import Dialect
+from harness.llm.wire.dialect import Dialect, fingerprint
 
 # The phase of text that a refusal cut short: it was shown, but must not go back.
 DISCARDED = "discarded"
@@ -38,7 +38,9 @@ class Encoder(ABC):
         """A decoder for one reply to `request`."""
 
     @abstractmethod
-    def mended(self, rejection: Rejection, body: bytes) -> Dialect | None:
+    def mended(
+        self, rejection: Rejection, request: Request, body: bytes
+    ) -> Dialect | None:
         """A dialect that avoids what the server refused, if one is left to try."""
 
     def _document(self, fields: Json, name: str, items: Iterable[bytes]) -> bytes:
@@ -61,6 +63,11 @@ class Encoder(ABC):
     def _is_ours(self, message: Message) -> bool:
         return message.origin == self.dialect.origin
 
+    def _goes_back(self, message: Message, thinking: Thinking) -> bool:
+        if not (thinking.opaque and self._is_ours(message)):
+            return False
+        return fingerprint(thinking) not in self.dialect.refused
+
     def _call_id(self, message: Message, id: str) -> str:
         """Another server's id is replaced, since each has its own rules for them."""
         ours = self.dialect.origin
@@ -74,7 +81,7 @@ class Encoder(ABC):
         for part in shown(message):
             if isinstance(part, Text):
                 content.append(part)
-            elif hash(part.data) in self.dialect.refused_images:
+            elif fingerprint(part) in self.dialect.refused:
                 content.append(Text(f"[{label(part)}: this model cannot see it.]"))
             else:
                 content.append(part)
