@@ -26,7 +26,7 @@ _NO_MODEL = re.compile(
 _SPENT = re.compile(
     "insufficient.(quota|balance|credits)|credit balance is too low"
     "|budget.{0,20}exceeded|exceeded.{0,20}budget|spend(ing)?.(limit|cap)"
-    "|usage.limit|billing.hard.limit"
+    "|reached your.{0,30}usage limit|usage_limit_reached|billing.hard.limit"
 )
 # An error inside a stream has no status of its own, but often a type that stands for one.
 _STATUS_OF_TYPE = {

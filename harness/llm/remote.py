@@ -134,8 +134,10 @@ class OpenAIClient(Client):
         attempt = 1
         encoder = self._encoder
         while True:
-            if encoder is None or not self.model:
-                encoder = await self._first_encoder()
+            self.model = self.model or await self._only_model()
+            model = self.model or DEFAULT_MODEL
+            if encoder is None or encoder.dialect.origin.model != model:
+                encoder = await self._first_encoder(model)
             body = encoder.body(request)
             try:
                 return await self._attempt(encoder, request, body, emit)
@@ -148,7 +150,7 @@ class OpenAIClient(Client):
                         await emit(notice(mended.remark))
                     encoder = type(encoder)(mended.dialect)
                     continue
-                error = rejection.explain(self.host, encoder.dialect.origin.model)
+                error = rejection.explain(self.host, model)
             except ModelError as failure:
                 error = failure
             await wait_to_retry(error, attempt, self.attempts, self.backoff, emit)
@@ -175,9 +177,7 @@ class OpenAIClient(Client):
             request_hash=hashlib.sha256(body).hexdigest()[:16],
         )
 
-    async def _first_encoder(self) -> Encoder:
-        self.model = self.model or await self._only_model()
-        model = self.model or DEFAULT_MODEL
+    async def _first_encoder(self, model: str) -> Encoder:
         to = self._to
         dialect = Dialect(
             Origin(self.host + urlsplit(self.base_url).path, self.api, model),

@@ -8,7 +8,7 @@ from harness.core.errors import ModelError
 from harness.core.events import Emit
 from harness.core.messages import Image, Request
 from harness.llm.faults import Rejection
-from harness.llm.wire.dialect import Dialect
+from harness.llm.wire.dialect import EFFORTS, Dialect
 from harness.llm.wire.encoder import Encoder, shown
 
 LONGEST_WAIT = 300
@@ -26,6 +26,8 @@ def mend(
     before = encoder.dialect
     if rejection.diagnosis(before.origin.endpoint, before.origin.model):
         return None
+    if before.effort not in (None, *EFFORTS) and rejection.says("effort"):
+        return None  # a misspelt level must not be dropped in silence
     after = encoder.mended(rejection, request, body) if rejection.invalid else None
     if after is None:
         return _without_images(before, rejection, request)

@@ -1,4 +1,8 @@
-"""The benchmark's model. The prompt names the reply: line, chunks N, code N, reads N, bash CMD, read PATH or hang."""
+"""The benchmark's model, on all three APIs.
+
+The prompt names the reply: line, chunks N, code N, reads N, bash CMD, read PATH or hang.
+Replies of text have every field that the vendors' typed SDKs expect.
+"""
 
 import itertools
 import json
@@ -6,105 +10,177 @@ import sys
 import time
 from functools import cache
 
-from tests.support.server import HANG, Server, _Handler
+from tests.support import server_messages, server_responses
+from tests.support.server import DONE, HANG, WIRES, Answer, Handler, Server
+from tests.support.server_answers import event
 
 PROSE = (
-    "## Part\n\nSome **bold** words and `code` in a sentence that goes on for a while, "
+    "## Part NUMBER\n\nSome **bold** words and `code` in a sentence that goes on for a while, "
     "then ends here.\n\n- a list item\n\n"
 )
-CODE = 'def handle(request, retries=3):  # a comment\n    return {"status": request.code, "left": retries - 1}\n\n'
+CODE = (
+    "def handle_NUMBER(request, retries=3):  # a comment\n"
+    '    return {"status": request.code, "left": retries - 1}\n\n'
+)
+INPUT_TOKENS = 100_000
 
 
 def chunk(delta, finish=None, **more):
-    head = {
+    fields = {
         "id": "c",
         "object": "chat.completion.chunk",
         "created": 1,
         "model": "bench",
+        "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
     }
-    return (
-        b"data: %s\n\n"
-        % json.dumps(
-            head
-            | {
-                "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
-                **more,
-            }
-        ).encode()
-    )
+    return b"data: %s\n\n" % json.dumps(fields | more).encode()
 
 
-def reply(deltas, finish):
-    usage = {"prompt_tokens": 100_000, "completion_tokens": 5, "total_tokens": 100_005}
+def chat_reply(deltas, finish):
+    usage = {
+        "prompt_tokens": INPUT_TOKENS,
+        "completion_tokens": 5,
+        "total_tokens": INPUT_TOKENS + 5,
+    }
     return [
         chunk({"role": "assistant", "content": ""}),
         *map(chunk, deltas),
         chunk({}, finish, usage=usage),
-        b"data: [DONE]\n\n",
+        DONE,
     ]
 
 
+def chat_text(texts):
+    return chat_reply(({"content": text} for text in texts), "stop")
+
+
+def responses_text(texts):
+    item = {"type": "message", "id": "msg_1", "role": "assistant"}
+    place = {"item_id": "msg_1", "content_index": 0}
+    part = {"type": "output_text", "text": "", "annotations": []}
+    whole = item | {"status": "completed", "content": [part | {"text": "".join(texts)}]}
+    response = {"id": "r", "object": "response", "model": "bench", "output": []}
+    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": 5}
+    deltas = [
+        server_responses.delta(
+            "output_text", 0, text, **place, sequence_number=number, logprobs=[]
+        )
+        for number, text in enumerate(texts, 3)
+    ]
+    return [
+        event("response.created", response=response),
+        server_responses.added(0, **item, status="in_progress", content=[]),
+        event("response.content_part.added", output_index=0, **place, part=part),
+        *deltas,
+        server_responses.done(0, **whole),
+        server_responses.end(**response | {"output": [whole], "usage": usage}),
+    ]
+
+
+def messages_text(texts):
+    message = {
+        "id": "m",
+        "type": "message",
+        "role": "assistant",
+        "model": "bench",
+        "content": [],
+        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 1},
+    }
+    return [
+        event("message_start", message=message),
+        server_messages.start(0, type="text", text=""),
+        *(server_messages.delta(0, "text_delta", text=text) for text in texts),
+        server_messages.stop(0),
+        server_messages.end(output_tokens=5),
+    ]
+
+
+TEXT_REPLIES = {
+    "chat": chat_text,
+    "responses": responses_text,
+    "messages": messages_text,
+}
+
+
+def numbered(text):
+    """The characters of endless copies. A reply that repeats itself would be stopped."""
+    for number in itertools.count():
+        yield from text.replace("NUMBER", str(number))
+
+
 @cache
-def long_reply(kind, count):
-    source = (
-        itertools.chain("```python\n", itertools.cycle(CODE))
-        if kind == "code"
-        else itertools.cycle(f"{PROSE}```python\n{CODE}```\n\n")
-    )
-    return reply(
-        ({"content": "".join(itertools.islice(source, 4))} for _ in range(count)),
-        "stop",
+def long_reply(api, kind, count):
+    if kind == "code":
+        source = itertools.chain("```python\n", numbered(CODE))
+    else:
+        source = numbered(f"{PROSE}```python\n{CODE}```\n\n")
+    return TEXT_REPLIES[api](
+        ["".join(itertools.islice(source, 4)) for _ in range(count)]
     )
 
 
-class Timed(_Handler):
+def call_reply(api, step, name, params):
+    if api != "chat":
+        return Answer(calls=[(name, params)])
+    function = {"name": name, "arguments": json.dumps(params)}
+    call = {"index": 0, "id": f"call_{step}", "type": "function", "function": function}
+    return chat_reply([{"tool_calls": [call]}], "tool_calls")
+
+
+def prompt_of(items):
+    content = next(item["content"] for item in items if item.get("role") == "user")
+    return content if isinstance(content, str) else content[0]["text"]
+
+
+def is_result(item):
+    if isinstance(item.get("content"), list):
+        return item["content"][0]["type"] == "tool_result"
+    return item.get("role") == "tool" or item.get("type") == "function_call_output"
+
+
+def respond(api, request):
+    items = request.get("messages") or request["input"]
+    if isinstance(items, str):
+        items = [{"role": "user", "content": items}]
+    kind, _, argument = prompt_of(items).partition(" ")
+    step = sum(map(is_result, items))
+    if kind in ("chunks", "code"):
+        return long_reply(api, kind, int(argument))
+    if kind == "hang":
+        return [*TEXT_REPLIES[api](["streaming"])[:-2], HANG]
+    steps = int(argument) if kind == "reads" else 1
+    if kind == "line" or step >= steps:
+        return TEXT_REPLIES[api]([f"Finished after {step}."])
+    if kind == "bash":
+        return call_reply(api, step, "bash", {"command": argument})
+    path = f"{step % 10}.txt" if kind == "reads" else argument
+    return call_reply(api, step, "read", {"path": path})
+
+
+class Timed(Handler):
     """Notes the time from the end of one reply to the start of the next request."""
 
     def do_POST(self):
         self.server.pages["/gaps"].append(time.perf_counter() - self.server.replied)
-        super().do_POST()
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        reply = respond(self.api, request)
+        if isinstance(reply, Answer):
+            reply = WIRES[self.api].pieces(reply, request)
+        self.send_stream(reply)
         self.server.replied = time.perf_counter()
-        self.server.log.clear()
 
 
-def respond(request):
-    kind, _, argument = next(
-        m["content"] for m in request["messages"] if m["role"] == "user"
-    ).partition(" ")
-    step = sum(message["role"] == "tool" for message in request["messages"])
-    if kind in ("chunks", "code"):
-        return long_reply(kind, int(argument))
-    if kind == "hang":
-        return [chunk({"content": "streaming"}), HANG]
-    if kind == "line" or step >= (int(argument) if kind == "reads" else 1):
-        return reply([{"content": f"Finished after {step}."}], "stop")
-    name, params = (
-        ("bash", {"command": argument})
-        if kind == "bash"
-        else ("read", {"path": f"{step % 10}.txt" if kind == "reads" else argument})
-    )
-    call = {
-        "index": 0,
-        "id": f"call_{step}",
-        "type": "function",
-        "function": {"name": name, "arguments": json.dumps(params)},
+def main():
+    server = Server()
+    server.RequestHandlerClass = Timed
+    server.replied = 0
+    server.pages = {
+        "/gaps": [],
+        "/v1/models": {"data": [{"id": "bench", "context_window": 10**6}]},
     }
-    return reply([{"tool_calls": [call]}], "tool_calls")
+    print(server.url, flush=True)
+    sys.stdin.read()
 
 
 if __name__ == "__main__":
-    server = Server()
-    server.RequestHandlerClass, server.respond, server.objection = (
-        Timed,
-        respond,
-        lambda *_: None,
-    )
-    server.replied, server.pages = (
-        0,
-        {
-            "/gaps": [],
-            "/v1/models": {"data": [{"id": "bench", "context_window": 10**6}]},
-        },
-    )
-    print(server.url, flush=True)
-    sys.stdin.read()
+    main()

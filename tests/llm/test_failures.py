@@ -1,0 +1,175 @@
+import itertools
+import time
+
+import pytest
+
+from harness.core.errors import ContextOverflow, ModelError
+from harness.llm.faults import BadKey, Rejection, UnknownModel
+from harness.llm.wire import decoder, sse
+from tests.llm.talk import Talk, reply_of
+from tests.support.helpers import of_type
+from tests.support.server import DROP, HANG, Answer, Refusal, chunk
+from tests.support.server_answers import event
+from tests.support.server_responses import added, end
+
+LOOK = [("look", {})]
+
+
+def keep_alives():
+    for _ in range(500):
+        yield b": keep-alive\n\n" + event("ping")
+        time.sleep(0.02)
+
+
+PASSING = {
+    "429": lambda: Refusal(429, "slow down"),
+    "503": lambda: Refusal(503, "loading"),
+    "529": lambda: Refusal(529, "Overloaded"),
+    "cut": lambda: Answer(calls=LOOK, then=b"\n"),
+    "dropped": lambda: Answer(calls=LOOK, then=DROP),
+    "stalled": lambda: Answer(calls=LOOK, then=HANG),
+    "keep-alives": keep_alives,
+    "JSON error": lambda: [b'{"error": {"message": "busy"}}'],
+    "error event": lambda: Answer(calls=LOOK, then=event("error", message="boom")),
+}
+
+
+@pytest.mark.parametrize("failure", PASSING)
+async def test_a_passing_failure_is_retried_and_its_call_is_gone(
+    failure, api, server, connect
+):
+    client = connect(api)
+    client.stall_timeout = 0.2
+    if failure == "keep-alives":
+        client.first_token_timeout = 0.5
+    server.replies = [PASSING[failure]()]
+    server.respond = lambda request: "fine"
+    talk = Talk(client)
+    reply = await talk.say()
+    assert of_type(talk.events, "retry")[0]["attempt"] == 1
+    assert (reply.text, reply.calls) == ("fine", [])
+
+
+async def test_silent_reasoning_is_not_a_stall(server, connect):
+    def ponder():
+        yield added(0, type="reasoning")
+        time.sleep(0.3)
+        yield end()
+
+    client = connect("responses")
+    client.stall_timeout = 0.05
+    server.replies = [ponder()]
+    await Talk(client).say()
+    assert len(server.requests) == 1
+
+
+async def test_retries_end(server, connect):
+    server.respond = lambda request: Refusal(500, "broken")
+    with pytest.raises(ModelError, match="Gave up after 6 tries"):
+        await Talk(connect()).say()
+    assert len(server.requests) == 6
+
+
+async def test_a_long_wait_is_left_to_the_user(server, connect):
+    server.replies = [Refusal(429, "slow down", Retry_After=3600)]
+    with pytest.raises(ModelError, match="a wait of 3600 s"):
+        await Talk(connect()).say()
+
+
+async def test_an_overlong_request_is_an_overflow(api, server, connect):
+    server.window = 10
+    with pytest.raises(ContextOverflow):
+        await Talk(connect(api)).say()
+
+
+@pytest.mark.parametrize("error", [ValueError, TimeoutError, ConnectionError])
+async def test_an_error_of_the_listener_ends_the_stream(error, server, connect):
+    async def refuse(event):
+        raise error
+
+    server.replies = [Answer("some text", then=HANG)]
+    talk = Talk(connect())
+    talk.emit = refuse
+    with pytest.raises(error):
+        await talk.say()
+
+
+def explained(status, body):
+    return Rejection(status, body).explain("host", "model")
+
+
+def coded(code, message="no"):
+    return {"error": {"code": code, "message": message}}
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "kind"),
+    [
+        (401, "bad key", BadKey),
+        (400, "API key not valid", BadKey),
+        (404, "model 'x' not found", UnknownModel),
+        (
+            404,
+            {"error": {"type": "not_found_error", "message": "model: x"}},
+            UnknownModel,
+        ),
+        (413, coded("rate_limit_exceeded", "Request too large"), ContextOverflow),
+        (200, coded("context_length_exceeded"), ContextOverflow),
+        (429, "Rate limit: reduce the length of the messages", ModelError),
+    ],
+)
+def test_the_kind_of_an_error(status, body, kind):
+    assert type(explained(status, body)) is kind
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "words"),
+    [
+        (402, "Insufficient Balance", "top it up"),
+        (429, coded("insufficient_quota"), "top it up"),
+        (429, "Budget has been exceeded! Current cost: 10", "top it up"),
+        (400, "Your credit balance is too low", "top it up"),
+        (404, "page not found", "--api"),
+        (400, [{"error": {"message": "in a\nlist"}}], "in a list"),
+        (422, {"message": {"detail": [{"msg": "in an object"}]}}, "in an object"),
+        (
+            400,
+            {"error": {"message": "Failed", "metadata": {"raw": "why"}}},
+            "Failed: why",
+        ),
+    ],
+)
+def test_a_lasting_failure_names_its_cause(status, body, words):
+    error = explained(status, body)
+    assert words in str(error)
+    assert not error.transient
+
+
+def call_delta(arguments="", **fields):
+    return chunk(
+        {"tool_calls": [{"function": {"name": "a", "arguments": arguments}, **fields}]}
+    )
+
+
+ENDLESS = {
+    "text": lambda: itertools.repeat(chunk({"content": "x" * 100_000})),
+    "arguments": lambda: itertools.repeat(call_delta("x" * 100_000, id="1")),
+    "calls": lambda: (call_delta(index=index) for index in itertools.count()),
+    "one line": lambda: itertools.repeat(b"x" * 100_000),
+    "no events": lambda: itertools.repeat(b"x" * 100_000 + b"\n"),
+    "empty events": lambda: itertools.repeat(b"data: {}\n" * 1000),
+}
+
+
+@pytest.mark.parametrize("kind", ENDLESS)
+def test_a_reply_that_never_ends_is_refused(kind, monkeypatch):
+    monkeypatch.setattr(sse, "MOST_EVENTS", 10_000)
+    with pytest.raises(ModelError, match="went on past") as raised:
+        reply_of("chat", ENDLESS[kind]())
+    assert not raised.value.transient
+
+
+async def test_an_endless_reply_is_refused_on_the_wire(server, connect):
+    server.replies = [ENDLESS["text"]()]
+    with pytest.raises(ModelError, match=f"{decoder.MOST_TEXT:,} characters"):
+        await Talk(connect()).say()
