@@ -1,213 +1,470 @@
-from hypothesis import given
+"""The two rules, without an agent. Every value here is made up."""
+
+import io
+import json
+import os
+
+import pytest
+from dotenv import dotenv_values
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from harness import OpenAIClient
-from harness.safety.secrets import MaskedStream, Secrets, is_credential
-from tests.support.helpers import bash, edit, events_of, of_type, put, read, write
-from tests.support.server import sse
+from harness.safety.secrets import MaskedStream, Secrets, env_files_near, is_env_file
+from harness.safety.secrets.names import is_credential
+from harness.safety.secrets.stream import HELD_CHARACTERS
 
-KEY, TOKEN, DOTENV, NESTED = (
-    "sk-model-key-0001",
-    "ghp_environment0002",
-    "dotenv-secret-0003",
-    "pa55-in-a-url-0004",
-)
+RANDOM = "q7Zk2Lp9Xw4Rt8Vb1Nm6"
+GITHUB = "ghp_" + "aB3d" * 9
 
 
-async def test_no_secret_reaches_the_model_the_screen_or_the_journal(
-    make, server, work, state, monkeypatch
-):
-    for name, value in {
-        "GITHUB_TOKEN": TOKEN,
-        "ODD_NAME": KEY,
-        "PLAIN": "visible-value",
-    }.items():
-        monkeypatch.setenv(name, value)
-    put(
-        work,
-        {
-            ".env": f'\ufeffexport TOKEN="{DOTENV}"\r\nPORT=8080\r\n',
-            "a/.env.local": f"TOKEN_DB=db://me:{NESTED}@h # db",
-        },
-    )
-    put(work, {"copy": f"{'x' * 1990}{DOTENV} {KEY} {TOKEN}"})
-    calls = [
-        read("copy"),
-        ("grep", {"pattern": "x+"}),
-        bash("env"),
-        bash("grep -r --color=always 'TOKEN\\|secret' .; seq 9000"),
-    ]
-    server.replies = [sse(calls=calls), f"I guess {DOTENV}."]
-    agent = make(OpenAIClient(KEY, "m", server.url))
-    events = await events_of(agent, f"my token is {TOKEN}")
-    stored = "".join(
-        path.read_text()
-        for pattern in ("*.jsonl", "*.log")
-        for path in state.rglob(pattern)
-    )
-    everything = (
-        str(events)
-        + str(server.requests)
-        + stored
-        + "".join(e["text"] for e in of_type(events, "text_delta"))
-    )
-    assert not [
-        secret for secret in (KEY, TOKEN, DOTENV[:9], NESTED) if secret in everything
-    ]
-    assert "GITHUB_TOKEN=" not in everything and "ODD_NAME" not in everything
-    assert "PLAIN=visible-value" in everything and "[secret:TOKEN]" in everything
+@pytest.fixture
+def knowing(tmp_path):
+    """Secrets that have read a .env with this content."""
+
+    def knowing(content, name=".env"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        secrets = Secrets({})
+        secrets.learn([str(path)])
+        return secrets
+
+    return knowing
 
 
-async def test_pass_env_passes_a_value_that_stays_masked(use, monkeypatch):
-    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
-    (result,) = await use(
-        bash("echo ${#GITHUB_TOKEN} $GITHUB_TOKEN"), pass_env=["GITHUB_*"]
-    )
-    assert result["output"].startswith("19 [secret:GITHUB_TOKEN]")
-
-
-async def test_a_mask_is_never_written_into_a_file(use, work):
-    put(work, {".env": f"TOKEN={DOTENV}", "conf": f"token = {DOTENV}\nport = 1\n"})
-    masked = "token = [secret:TOKEN]\nport = 2\n"
-    results = await use(
-        read("conf"),
-        write("conf", masked),
-        edit("conf", "port = 1", masked),
-        bash(f"echo '{masked}' > conf"),
-        edit("conf", "port = 1", "port = 3"),
-    )
-    assert [result["success"] for result in results] == [
-        True,
-        False,
-        False,
-        False,
-        True,
-    ]
-    assert (
-        work / "conf"
-    ).read_text() == f"token = {DOTENV}\nport = 3\n" and DOTENV not in str(results)
-
-
-@given(
-    st.lists(st.sampled_from([TOKEN, TOKEN[:7], "g", " "]), max_size=8),
-    st.integers(1, 25),
-)
-def test_a_secret_split_across_pieces_is_masked(parts, size):
-    secrets, text = Secrets({"A_TOKEN": TOKEN}), "".join(parts)
+def streamed(secrets, text, size):
     stream = MaskedStream(secrets)
     pieces = [stream.feed(text[at : at + size]) for at in range(0, len(text), size)]
-    assert "".join(pieces) + stream.feed("", final=True) == text.replace(
-        TOKEN, "[secret:A_TOKEN]"
-    )
+    return "".join(pieces) + stream.feed("", final=True)
 
 
-def test_which_names_are_credentials():
-    secret = "OPENAI_API_KEY AWS_SECRET_ACCESS_KEY PGPASSWORD GH_TOKEN DB_PASS npm_config__authToken MYSQL_PWD"
-    plain = "PATH PWD OLDPWD SSH_AUTH_SOCK GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM KEYBOARD XAUTHORITY GIT_CONFIG_KEY_0"
-    assert all(map(is_credential, secret.split())) and not any(
-        map(is_credential, plain.split())
-    )
+# Rule 1
 
 
-def test_which_values_in_an_env_file_are_secret(work):
-    secret = {
-        "PRIVATE_KEY": (
-            '"-----BEGIN X-----\\nAAAAsecretline\\n-----END X-----"',
-            "AAAAsecretline",
-        ),
-        "JWT_SECRET": ('"abc\\"defghijkl99"', "defghijkl99"),
-        "DBPASS": ("huntertwo", "huntertwo"),
-        "HOOK": ("https://a.test/T1/madeupXXXX1234567890abcd", "madeupXXXX"),
-        "API_URL": ("https://a.test/?api_key=madeup-key", "madeup-key"),
-    }
-    plain = "SORT_KEY=created_at\nAUTH_BACKEND=database\nDB_PASSWORD=development\nURL=https://a.test/v1/users\n"
-    put(
-        work,
-        {
-            ".env": plain
-            + "".join(f"{name}={value}\n" for name, (value, _) in secret.items())
-        },
-    )
+@pytest.mark.parametrize(
+    ("output", "masked"),
+    [
+        ("SALT=pepper", "SALT=[secret:SALT]"),
+        ("./.env:3:SALT=pepper", "./.env:3:SALT=[secret:SALT]"),
+        (".env-3-SALT=pepper", ".env-3-SALT=[secret:SALT]"),
+        ("+SALT=pepper\r\n", "+SALT=[secret:SALT]\r\n"),
+        ('declare -x SALT="pepper"', 'declare -x SALT="[secret:SALT]"'),
+        ("  SALT: pepper", "  SALT: [secret:SALT]"),
+        ('{"SALT": "pepper"}', '{"SALT": "[secret:SALT]"}'),
+        (r'"{\"SALT\":\"pepper\"}"', r'"{\"SALT\":\"[secret:SALT]\"}"'),
+        ("[('SALT', 'pepper')]", "[('SALT', '[secret:SALT]')]"),
+        ("SALT    pepper", "SALT    [secret:SALT]"),
+        ("SALT=pepp\n", "SALT=[secret:SALT]\n"),
+        (r"'x\nN=7\n'", r"'x\nN=[secret:N]\n'"),
+    ],
+)
+def test_a_value_is_masked_behind_its_name(knowing, output, masked):
+    assert knowing("SALT=pepper\nN=7\n").mask_output(output) == masked
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "pepper",
+        "SALT=other",
+        "MIN=7",
+        "N=75",
+        'getenv("N", "7")',
+        "self.env: dict = {}",
+    ],
+)
+def test_other_output_is_left(knowing, output):
+    assert knowing("SALT=pepper\nN=7\n").mask_output(output) == output
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ADMIN_PASSWORD='$ecret99x'",
+        'export A = "ecret" # a comment',
+        "A=x # was ecret",
+        "# OLD=ecret",
+        '#OLD="ecret"',
+        'A="ecret',
+        'A="ecret"tail',
+        "TOKEN: ecret",
+        "'quoted name'=ecret",
+        "A=ecret\nA=later",
+        'A="first\necret\nlast"',
+        'A="\necret"',
+    ],
+)
+def test_no_form_of_line_shows_its_value(knowing, line):
+    assert "ecret" not in knowing(line).mask_output(line).replace("[secret:", "")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_is_read(knowing, encoding):
+    secrets = knowing("A=one\r\nB=two\r\n".encode(encoding))
+    assert secrets.mask_output("A=one B=two") == "A=[secret:A] B=[secret:B]"
+
+
+def test_a_value_is_masked_with_its_variables_filled_in(knowing):
+    assert knowing("A=one\nB=${A}two").mask_output("B=onetwo") == "B=[secret:B]"
+
+
+@pytest.mark.parametrize("template", [".env.example", "sample.env", "env.template"])
+def test_a_line_that_stands_in_a_template_is_shown(knowing, tmp_path, template):
+    shared = "PORT=8080\nURL=db://app:devpass@db\n"
+    (tmp_path / template).write_text(shared + "NAME=sample\n")
+    secrets = knowing(shared + "NAME=real\n")
+    assert secrets.mask_output(shared + "NAME=real") == shared + "NAME=[secret:NAME]"
+
+
+def test_a_template_made_from_a_secrets_file_frees_nothing(knowing, tmp_path):
+    secrets = knowing("A=one\n")
+    (tmp_path / ".env.example").write_text("A=one\n")
+    (tmp_path / ".env").write_text("A=one\nB=two\n")
+    assert secrets.mask_output("A=one") == "A=[secret:A]"
+
+
+def test_grep_shows_no_value_of_a_file_that_was_never_read():
+    output = "a/b/prod.env:12:A=one\na/.env.example:1:A=two\n"
+    masked = "a/b/prod.env:12:A=[secret:value]\na/.env.example:1:A=two\n"
+    assert Secrets({}).mask_output(output) == masked
+
+
+def test_a_file_that_appears_while_output_streams_is_read(tmp_path):
     secrets = Secrets({})
-    secrets.learn([str(work / ".env")])
-    masked = secrets.mask((work / ".env").read_text())
-    assert masked.startswith(plain) and not [
-        part for _, part in secret.values() if part in masked
-    ]
+    secrets.learn([str(tmp_path / "prod.env")])
+    stream = MaskedStream(secrets)
+    stream.feed("starting\n")
+    (tmp_path / "prod.env").write_text("A=one\n")
+    assert stream.feed("A=one\n") == "A=[secret:A]\n"
 
 
-async def test_the_npm_token_is_masked_although_commands_can_read_it(use, home):
-    (home / ".npmrc").write_text(
-        "//registry.example.invalid/:_authToken=npm_madeUp0123456789\n"
-    )
-    (result,) = await use(bash("cat ~/.npmrc"))
-    assert (
-        "_authToken=[secret:" in result["output"] and "madeUp" not in result["output"]
-    )
+def test_a_named_pipe_is_not_opened(tmp_path):
+    os.mkfifo(tmp_path / ".env")
+    secrets = Secrets({})
+    secrets.learn([str(tmp_path / ".env")])
+    assert secrets.mask_output("A=one") == "A=one"
 
 
-def test_credentials_are_told_from_settings():
-    secret = dict.fromkeys(
-        [
-            "AUTHORIZATION",
-            "PRIVATEKEY",
-            "SLACK_WEBHOOK_URL",
-            "STORAGE_CONNECTION_STRING",
-        ],
-        TOKEN,
-    )
-    plain = {
+@pytest.mark.parametrize("name", ["prod.env", "link"])
+def test_a_secrets_file_keeps_its_lines_and_loses_its_values(tmp_path, name):
+    text = '# Mail\nA=one\nB="two\nthree"\nEMPTY=\n'
+    (tmp_path / "prod.env").write_text(text)
+    (tmp_path / "link").symlink_to("prod.env")
+    mask = Secrets({}).masker(str(tmp_path / name))
+    assert mask(text) == "# Mail\nA=[secret:A]\nB=[secret:B]\n[secret:B]\nEMPTY=\n"
+
+
+@pytest.mark.parametrize("name", [".env", ".ENV.Local", "prod.env", "example.com.env"])
+def test_the_names_of_secrets_files(name):
+    assert is_env_file(name)
+
+
+@pytest.mark.parametrize(
+    "name", [".env.example", ".env.local.sample", "example.env", ".envrc", "env.py"]
+)
+def test_the_names_of_other_files(name):
+    assert not is_env_file(name)
+
+
+def test_secrets_files_are_found_outside_dependencies(tmp_path):
+    for folder in ("app", "node_modules"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "prod.env").touch()
+    assert list(env_files_near(str(tmp_path))) == [f"{tmp_path}/app/prod.env"]
+
+
+# Rule 2
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DB_PASSWORD", "database"),
+        ("API_TOKEN", "undefined"),
+        ("DB_PASSWORD", "12345678"),
+        ("DB_PASSWORD", "my_project"),
+        ("SORT_KEY", "created_at"),
+        ("API_KEY", "your-api-key-here"),
+        ("GOOGLE_CREDENTIALS", "/home/me/key.json"),
+        ("PASSWORD_HASHER", "argon2id"),
+        ("TOKEN_HEADER", "Authorization"),
+        ("CHAT", "claude-sonnet-4-5-20250929"),
+        ("CHAT", "meta-llama/Llama-3.1-8B-Instruct"),
+        ("STORAGE", "storages.backends.s3boto3.S3Boto3Storage"),
+        ("PLACE", "us-east-1"),
+        ("SITE", "https://api.example.invalid/v1/users"),
+        ("BUILD", "x86_64-unknown-linux-gnu"),
+        ("TITLE", "A shop for plants and their pots"),
+    ],
+)
+def test_an_ordinary_value_is_left_in_source(knowing, name, value):
+    source = f"use({value})\n{name} = '{value}'\n"
+    assert knowing(f"{name}={value}").mask(source) == source
+
+
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        (f"ANYTHING={RANDOM}", RANDOM),
+        ("ANYTHING=9f86d081884c7d659a2feaa0", "9f86d081884c7d659a2feaa0"),
+        (
+            "ID=1234abcd-12ab-34cd-56ef-1234567890ab",
+            "1234abcd-12ab-34cd-56ef-1234567890ab",
+        ),
+        ("ADMIN_PASSWORD='$ecret99x'", "$ecret99x"),
+        ("DBPASS=hunter2024", "hunter2024"),
+        ("PASSPHRASE=correct horse battery staple", "correct horse battery staple"),
+        (r'JWT_SECRET="abc\"defghijkl99"', 'abc"defghijkl99'),
+        (f'KEY="-----BEGIN X-----\\n{RANDOM}\\n-----END X-----"', RANDOM),
+        (f"HOOK=https://a.invalid/T1/{RANDOM}", RANDOM),
+        ("API_URL=https://a.invalid/?api_key=made-up-7", "made-up-7"),
+        ("DB=db://me:pa55-word@host/db", "pa55-word"),
+        ("CONN=Server=db;Password=pa55-word;", "pa55-word"),
+        ("//registry.invalid/:_authToken=made-up-0123", "made-up-0123"),
+    ],
+)
+def test_a_value_that_could_not_be_ordinary_is_masked_anywhere(knowing, line, secret):
+    assert knowing(line).mask(f"({secret})").startswith("([secret:")
+
+
+def test_a_password_that_names_a_folder_of_the_project_is_left(knowing, tmp_path):
+    (tmp_path / "shop2024").mkdir()
+    assert knowing("DB_PASSWORD=shop2024").mask("import shop2024") == "import shop2024"
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("https://me:sesame@h.invalid/r", "https://me:[secret:password]@h.invalid/r"),
+        ("redis://:p@ss@h.invalid", "redis://:[secret:password]@h.invalid"),
+        (f"https://{RANDOM}@h.invalid", "https://[secret:token]@h.invalid"),
+        (f"x = '{GITHUB}'", "x = '[secret:token]'"),
+        ("AKIA" + "MADEUP23" * 2, "[secret:token]"),
+        (f"sk-proj-{RANDOM}_ab-cd.", "[secret:token]."),
+        ("hf_" + "madeUp" * 6, "[secret:token]"),
+    ],
+)
+def test_a_login_or_a_vendors_token_is_masked_unannounced(text, masked):
+    assert Secrets({}).mask(text) == masked
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'f"db://{user}:{password}@{host}"',
+        "db://app:${DB_PASSWORD}@db",
+        "db://%s:%s@%s",
+        "db://user:password@localhost",
+        "postgres://postgres:postgres@db",
+        "ssh://git@h.invalid:22/r.git",
+        "http://localhost:3000/@scope/name",
+        "hf_hub_download_with_retry_and_backoff",
+        "npm_config_registry_for_all_packages",
+        f"task-{RANDOM}",
+        "sk-learn-compatible-estimators",
+    ],
+)
+def test_source_that_only_resembles_them_is_left(source):
+    assert Secrets({}).mask(source) == source
+
+
+# The environment, keys and headers
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "OPENAI_API_KEY",
+        "AWS_SECRET_ACCESS_KEY",
+        "PGPASSWORD",
+        "GH_TOKEN2",
+        "DB_PASS",
+        "npm_config__authToken",
+        "MYSQL_PWD",
+        "AUTHORIZATION",
+        "PRIVATEKEY",
+        "SLACK_WEBHOOK_URL",
+        "STORAGE_CONNECTION_STRING",
+    ],
+)
+def test_a_credential_is_kept_from_commands(name):
+    assert Secrets({}).scrub({name: "made-up-1"}, ()) == {}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "PATH",
+        "PWD",
+        "OLDPWD",
+        "SSH_AUTH_SOCK",
+        "GIT_AUTHOR_NAME",
+        "TOKENIZERS_PARALLELISM",
+        "KEYBOARD",
+        "XAUTHORITY",
+        "GIT_CONFIG_KEY_0",
+        "PROXY_BYPASS",
+    ],
+)
+def test_names_that_only_resemble_a_credentials(name):
+    assert not is_credential(name)
+
+
+def test_settings_and_addresses_for_installing_reach_commands():
+    environ = {
         "PASSWORD_MIN_LENGTH": "12",
-        "AUTH_METHOD": "none",
         "CACHE_KEY": "v1",
-        "PASSWORD_HASHER": "argon2id",
-    }
-    secrets = Secrets(
-        plain
-        | {"CONN": f"Server=db;Password={DOTENV};", "TOKEN_HEADER": "Authorization"}
-    )
-    assert secrets.scrub(secret | plain, ()) == plain
-    assert (
-        secrets.mask(f"argon2id Authorization {DOTENV}")
-        == "argon2id Authorization [secret:CONN]"
-    )
-
-
-async def test_a_password_that_is_the_projects_name_is_not_masked(use, work):
-    put(
-        work,
-        {
-            ".env": f"DB_PASSWORD=myproject\nTOKEN: {DOTENV}",
-            "myproject/a.py": f"import myproject # {DOTENV}",
-        },
-    )
-    (result,) = await use(read("myproject/a.py"))
-    assert result["output"] == "1\timport myproject # [secret:TOKEN]"
-
-
-def test_a_plain_address_is_no_secret_but_a_short_login_is():
-    plain = {
+        "USE_AUTH": "true",
         "A_WEBHOOK_URL": "http://localhost:3000",
         "DB_CONNECTION_STRING": "sqlite:///app.db",
+        "HTTPS_PROXY": "http://me:sesame@proxy.invalid",
     }
-    secret = {
-        "DB_PASSWORD": "x-ray-vision-goggles",
-        "B_WEBHOOK_URL": "https://h.invalid/T0/abcdefghijklmnopqrstuvwx",
-    }
-    secrets = Secrets(plain | secret)
-    assert secrets.scrub(plain | secret | {"REDIS_AUTH": "hunter2"}, ()) == plain
-    assert [secrets.mask(value) == value for value in (plain | secret).values()] == [
-        True,
-        True,
-        False,
-        False,
-    ]
+    assert Secrets(environ).scrub(environ, ()) == environ
 
 
-def test_a_webhook_whose_token_is_a_uuid_is_a_secret():
-    url = "https://h.invalid/1234abcd-12ab-34cd-56ef-1234567890ab"
-    secrets = Secrets(environ := {"PING_WEBHOOK_URL": url})
-    assert (secrets.scrub(environ, ()), secrets.mask(url)) == (
-        {},
-        "[secret:PING_WEBHOOK_URL]",
+@pytest.mark.parametrize(
+    "environ",
+    [
+        {"REDIS_AUTH": "hunter2"},
+        {"DATABASE_URL": "db://me:sesame@db"},
+        {"PING_WEBHOOK_URL": "https://h.invalid/1234abcd-12ab-34cd-56ef-1234567890ab"},
+        {"PING_WEBHOOK_URL": "https://h.invalid/T0/abcdefghijklmnopqrstuvwx"},
+        {"ODD_NAME": "the-models-key-1"},
+    ],
+)
+def test_a_login_under_any_name_is_kept_from_commands(environ):
+    secrets = Secrets(environ)
+    secrets.add_key("the-models-key-1")
+    assert secrets.scrub(environ, ()) == {}
+
+
+def test_pass_env_takes_globs():
+    environ = {"GH_TOKEN": "a", "NPM_TOKEN": "b"}
+    assert Secrets(environ).scrub(environ, iter(["NPM_*"])) == {"NPM_TOKEN": "b"}
+
+
+def test_an_ordinary_word_in_the_environment_is_masked_only_behind_its_name():
+    secrets = Secrets({"API_TOKEN": "undefined"})
+    masked = secrets.mask_output("API_TOKEN=undefined is undefined")
+    assert masked == "API_TOKEN=[secret:API_TOKEN] is undefined"
+
+
+def test_a_word_given_as_a_local_servers_key_is_left():
+    secrets = Secrets({})
+    secrets.add_key("placeholder")
+    assert secrets.mask('<input placeholder="">') == '<input placeholder="">'
+
+
+def test_a_servers_variables_are_secret_unless_they_are_settings():
+    secrets = Secrets({})
+    plain = {
+        "NODE_ENV": "production",
+        "PATH": "/usr/bin:/bin",
+        "AWS_REGION": "us-east-1",
+    }
+    secrets.add_values(plain | {"THING": "plum-otter-4471", "X": "Bearer made-up-12"})
+    masked = secrets.mask(" ".join([*plain.values(), "plum-otter-4471", "made-up-12"]))
+    assert masked == "production /usr/bin:/bin us-east-1 [secret:THING] [secret:X]"
+
+
+def test_only_masks_that_could_have_been_shown_are_found(knowing):
+    text = "[secret:A] [secret:OTHER] [secret:token]"
+    assert knowing("A=1").masks_in(text) == ["[secret:A]", "[secret:token]"]
+
+
+# Streams
+
+
+def test_progress_dots_do_not_wait_for_the_end_of_their_line(knowing):
+    assert (
+        MaskedStream(knowing("A=one")).feed("test_a.py ....F...") == "test_a.py ....F.."
     )
+
+
+def test_a_line_that_never_ends_is_held_in_bounded_memory(knowing):
+    stream = MaskedStream(knowing("A=one"))
+    passed = sum(len(stream.feed("A=" * 5000)) for _ in range(10))
+    assert passed >= 100_000 - 2 * HELD_CHARACTERS
+
+
+PIECES = ["SALT", "=", "pepper", "N=7", RANDOM, RANDOM[:7], GITHUB, "db://a:b1@h"]
+PIECES += ["x.env:1:", " ", "\n", "x", '"', "\\n"]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=10), st.integers(1, 25))
+def test_how_output_is_split_makes_no_difference(pieces, size):
+    secrets = Secrets({})
+    secrets.add_values({"SALT": "pepper", "N": "7", "KEY": RANDOM})
+    text = "".join(pieces)
+    assert streamed(secrets, text, size) == secrets.mask_output(text)
+
+
+# Any file that python-dotenv reads
+
+TEXT = st.text("abXY019 $#=:'\"\\/{}é\t\n", min_size=1, max_size=12)
+
+
+@st.composite
+def env_files(draw):
+    names = st.sampled_from(["K", "DB_PASSWORD", "app.mode", "my-name", "URL"])
+    lines = []
+    for name in draw(st.lists(names, min_size=1, max_size=4)):
+        quote = draw(st.sampled_from(["", "'", '"']))
+        lines.append(
+            draw(st.sampled_from(["", "export ", "  "]))
+            + name
+            + draw(st.sampled_from(["=", " = "]))
+            + f"{quote}{draw(TEXT)}{quote}"
+            + draw(st.sampled_from(["", " # note"]))
+        )
+    return draw(st.sampled_from(["\n", "\r\n"])).join(lines) + "\n"
+
+
+def printings(content, values):
+    numbered = enumerate(content.split("\n"), 1)
+    yield content
+    yield "".join(f"./.env:{number}:{line}\n" for number, line in numbered)
+    yield "".join(f"{name}={value}\n" for name, value in values.items())
+    yield repr(values)
+    yield json.dumps(values)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(env_files(), st.integers(1, 30))
+def test_no_value_appears_behind_its_name(tmp_path_factory, content, size):
+    read = dotenv_values(stream=io.StringIO(content), interpolate=False)
+    values = {name: value for name, value in read.items() if value and value.strip()}
+    assume(values)
+    path = tmp_path_factory.getbasetemp() / "generated" / ".env"
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(content.encode())
+    secrets = Secrets({})
+    secrets.learn([str(path)])
+
+    outputs = [streamed(secrets, each, size) for each in printings(content, values)]
+
+    shown = [
+        form
+        for name, value in values.items()
+        for form in (
+            f"{name}={value}",
+            f"{name} = {value}",
+            f"{name}='{value}'",
+            f'{name}="{value}"',
+            f"{name!r}: {value!r}",
+            f"{json.dumps(name)}: {json.dumps(value)}",
+        )
+        if any(form in output for output in outputs)
+    ]
+    assert shown == []
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(env_files())
+def test_masked_output_passes_the_second_rule_unchanged(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "twice.env"
+    path.write_bytes(content.encode())
+    secrets = Secrets({})
+    secrets.learn([str(path)])
+    once = secrets.mask_output(content)
+    assert secrets.mask(once) == once
