@@ -116,10 +116,3 @@ def _folders(cache: Cache) -> list[Path]:
     moved = os.environ.get(cache.variable, "").split(os.pathsep)[0]
     home = Path(moved) if os.path.isabs(moved) else Path.home() / cache.home
     return [home / folder for folder in cache.folders.split()]
-
-
-def redirections() -> dict[str, str]:
-    """Variables for a tool that writes beside the user's installed programs just to run."""
-    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    uv = os.environ.get("UV_CACHE_DIR") or Path(cache, "uv")
-    return {"UV_TOOL_DIR": os.path.join(uv, "sandboxed-tools")}

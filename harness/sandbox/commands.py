@@ -13,13 +13,12 @@ from types import MappingProxyType
 
 from harness.config.settings import Settings
 from harness.core.errors import ToolError
-from harness.sandbox import caches
 from harness.sandbox.backend import Backend, load
 from harness.sandbox.boundary import Boundary, Footing
 from harness.sandbox.child import Child
 from harness.sandbox.choose import choose
 from harness.sandbox.confinement import Confinement
-from harness.sandbox.environment import command_environment
+from harness.sandbox.environment import command_environment, sandbox_variables
 from harness.sandbox.profile import Profile
 from harness.sandbox.running import Running, Sink
 from harness.sandbox.supervision import Supervisor
@@ -218,7 +217,7 @@ class Commands:
         scratch = None
         if plan.backend and plan.profile:
             profile = plan.backend.prepare(plan.profile, self._folder)
-            variables = caches.redirections()
+            variables = sandbox_variables()
             if _needs_scratch(plan.backend, profile):
                 scratch = os.path.realpath(tempfile.mkdtemp(prefix="mini-harness-"))
                 profile = replace(profile, writable=(*profile.writable, scratch))

@@ -30,6 +30,18 @@ def command_environment(environ: Mapping[str, str], workspace: Path) -> dict[str
     return environment
 
 
+def sandbox_variables() -> dict[str, str]:
+    """For tools that would stop at the sandbox's boundary before doing anything."""
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    uv_cache = os.environ.get("UV_CACHE_DIR") or Path(cache, "uv")
+    return {
+        # uvx writes beside the user's installed tools, which must stay read-only.
+        "UV_TOOL_DIR": os.path.join(uv_cache, "sandboxed-tools"),
+        # Hugging Face's client loads no model at all if it cannot open its token.
+        "HF_TOKEN_PATH": os.devnull,
+    }
+
+
 def _deactivate(environment: dict[str, str]) -> None:
     """`uv run` activates the harness's own environment, which is not the project's."""
     folders = environment.get("PATH", "").split(os.pathsep)

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from harness.util.workspace import git_pointer, repository_root
+from harness.util.workspace import git_pointer, repository_root, small_file
 
 # `commondir` names the folder from which the others are read.
 CONTROLS = ("hooks", "config", "config.worktree", "commondir")
@@ -16,10 +16,13 @@ def claimed_folder(workspace: Path) -> Path | None:
     root = repository_root(workspace)
     if root is None:
         return None
-    folder = git_pointer(root) or root / ".git"
-    with suppress(OSError, ValueError):
-        folder /= (folder / "commondir").read_text().strip()
-    return Path(os.path.realpath(folder))
+    own = _own_folder(root)
+    common = small_file(own / "commondir").strip().partition("\0")[0]
+    return Path(os.path.realpath(own / common))
+
+
+def _own_folder(root: Path) -> Path:
+    return git_pointer(root) or Path(os.path.realpath(root / ".git"))
 
 
 def controls(workspace: Path) -> list[Path]:
@@ -28,9 +31,9 @@ def controls(workspace: Path) -> list[Path]:
     common = claimed_folder(workspace)
     if root is None or common is None:
         return []
-    folders = [common, *_subfolders(common / "worktrees")]
+    folders = [common, _own_folder(root), *_subfolders(common / "worktrees")]
     folders += _modules(common / "modules", MODULE_DEPTH)
-    paths = [folder / name for folder in folders for name in CONTROLS]
+    paths = [folder / name for folder in dict.fromkeys(folders) for name in CONTROLS]
     if not os.path.isdir(root / ".git"):
         paths.append(root / ".git")
     return paths
@@ -63,10 +66,8 @@ def fingerprint(workspace: Path) -> dict[str, tuple[int, int]]:
 
 def _is_ordinary_link(commondir: Path) -> bool:
     """Whether it is just what `git worktree add` writes."""
-    with suppress(OSError):
-        if commondir.parent.parent.name == "worktrees" and commondir.is_file():
-            return commondir.read_bytes().strip() == b"../.."
-    return False
+    in_worktree = commondir.parent.parent.name == "worktrees"
+    return in_worktree and small_file(commondir).strip() == "../.."
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -82,13 +83,13 @@ def _subfolders(folder: Path) -> list[Path]:
 
 def _modules(folder: Path, depth: int) -> list[Path]:
     """A submodule's name may have slashes, and it may have submodules of its own."""
-    if not depth:
+    if not depth or folder.is_symlink():
         return []
     found = []
     for entry in _subfolders(folder):
         if os.path.exists(entry / "HEAD"):
             found += [entry, *_modules(entry / "modules", depth - 1)]
-        elif not entry.is_symlink():
+        else:
             found += _modules(entry, depth - 1)
     return found
 

@@ -56,12 +56,15 @@ CREDENTIALS = (
     "Library/Keychains",
     ".mini-harness",
 )
+# Their tools will not start if they cannot open these, so only the wall guards them.
+LEFT_READABLE = (".config/pypoetry/auth.toml",)
 # Where a variable moves one of those stores.
 MOVED_CREDENTIALS = (
     ("XDG_CACHE_HOME", "huggingface/token"),
     ("XDG_CACHE_HOME", "huggingface/stored_tokens"),
     ("XDG_CONFIG_HOME", "gh/hosts.yml"),
     ("XDG_CONFIG_HOME", "git/credentials"),
+    ("HF_TOKEN_PATH", ""),
     ("HF_HOME", "token"),
     ("HF_HOME", "stored_tokens"),
     ("CARGO_HOME", "credentials"),
@@ -119,11 +122,11 @@ def ssh_public(name: str) -> bool:
 
 def hidden(state: Path) -> tuple[str, ...]:
     home = Path.home()
-    stores = [home / store for store in CREDENTIALS]
+    stores = [home / store for store in CREDENTIALS if store not in LEFT_READABLE]
     stores += [
         Path(os.environ[variable], store)
         for variable, store in MOVED_CREDENTIALS
-        if os.environ.get(variable)
+        if os.environ.get(variable) not in (None, "", os.devnull)
     ]
     keys = [
         path

@@ -70,7 +70,7 @@ def repository_root(folder: Path) -> Path | None:
 
 def git_pointer(root: Path) -> Path | None:
     """Where the `.git` file in `root` points, if it is such a file."""
-    text = _small_file(root / ".git")
+    text = small_file(root / ".git")
     if not text.startswith("gitdir:") or "\0" in text:
         return None
     return Path(os.path.realpath(root / text.removeprefix("gitdir:").strip()))
@@ -93,7 +93,7 @@ def git_folder(folder: Path) -> Path | None:
         return target
     common = target.parent.parent
     is_worktree = target.parent.name == "worktrees" and (common / "HEAD").is_file()
-    if is_worktree and _leads_to(target, _small_file(target / "gitdir"), entry):
+    if is_worktree and _leads_to(target, small_file(target / "gitdir"), entry):
         return common
     return None
 
@@ -101,7 +101,7 @@ def git_folder(folder: Path) -> Path | None:
 def _is_submodule_of(target: Path, root: Path) -> bool:
     if not any(target.is_relative_to(outer / ".git/modules") for outer in root.parents):
         return False
-    named = re.search(r"(?m)^\s*worktree\s*=(.*)", _small_file(target / "config"))
+    named = re.search(r"(?m)^\s*worktree\s*=(.*)", small_file(target / "config"))
     return named is not None and _leads_to(target, named[1].strip(' "'), root)
 
 
@@ -109,7 +109,7 @@ def _leads_to(base: Path, link: str, goal: Path) -> bool:
     return "\0" not in link and Path(os.path.realpath(base / link.strip())) == goal
 
 
-def _small_file(path: Path) -> str:
+def small_file(path: Path) -> str:
     """The start of a regular file, or "" for anything else."""
     try:
         if not path.is_file():

@@ -7,6 +7,7 @@ import pytest
 
 from harness.sandbox import boundary, caches
 from harness.sandbox.environment import command_environment
+from harness.sandbox.git import Watch
 from harness.util.workspace import git_folder
 from tests.support.helpers import commit_all, git, put
 
@@ -105,6 +106,23 @@ async def test_a_device_is_absent_until_the_user_opens_it(bench, backend):
 async def test_an_accelerator_is_there_unasked(bench, backend, monkeypatch):
     monkeypatch.setattr(boundary, "ACCELERATORS", (DEVICE[:-1] + "*",))
     assert (await bench(backend).run(f"test -c {DEVICE}")).status == 0
+
+
+@pytest.mark.parametrize("make_file", [os.mkfifo, lambda path: path.write_text("../x")])
+def test_a_planted_commondir_is_noticed(work, make_file):
+    commit_all(work)
+    watch = Watch(work)
+    watch.begin()
+    make_file(work / ".git/commondir")
+    assert watch.changes(keep_watching=False) == [str(work / ".git/commondir")]
+
+
+def test_adding_a_worktree_changes_nothing_that_git_obeys(work):
+    commit_all(work)
+    watch = Watch(work)
+    watch.begin()
+    git(work, "worktree", "add", "-q", "tree")
+    assert watch.changes(keep_watching=False) == []
 
 
 def test_a_workspace_cannot_pose_as_a_worktrees_git_folder(home):
