@@ -43,8 +43,9 @@ def named_paths(command: Command) -> Iterator[str]:
     script = [word for word in command.words[:1] if "/" in word]
     for word in (*script, *command.reads, *command.writes):
         yield from _spellings(command, word, command.cwd)
+    subcommand = git_call(command).subcommand
     for argument in _without_text(command, _arguments(command)):
-        if path := _as_path(command, argument):
+        if path := _as_path(command, subcommand, argument):
             yield from _spellings(command, path, argument.folder)
 
 
@@ -164,13 +165,13 @@ def _takes_pattern_operand(command: Command) -> bool:
     return False
 
 
-def _as_path(command: Command, argument: Argument) -> str:
+def _as_path(command: Command, subcommand: str, argument: Argument) -> str:
     """The path in an argument, or "" if it is a name, an option or an address."""
     word = argument.word
-    subcommand = git_call(command).subcommand
     if _URL.match(word) or _is_remote_path(command, argument):
         return ""
-    if _may_be_a_name(command, argument) and not _exists(argument.folder, word):
+    may_be_a_name = _may_be_a_name(command.program, subcommand, argument)
+    if may_be_a_name and not _exists(argument.folder, word):
         return ""
 
     word = _BEFORE_PATH.sub("", word)
@@ -199,11 +200,11 @@ def _is_remote_path(command: Command, argument: Argument) -> bool:
     return command.program == "ssh"
 
 
-def _may_be_a_name(command: Command, argument: Argument) -> bool:
+def _may_be_a_name(program: str, subcommand: str, argument: Argument) -> bool:
     """Whether it reads as a branch, like `agents/fix`, or as a query, like `.env.PYTHON`."""
-    if command.program == "yq":
+    if program == "yq":
         return bool(re.match(r"\.\w", argument.word))
-    if git_call(command).subcommand in programs.GIT_TAKES_REFS and not argument.literal:
+    if subcommand in programs.GIT_TAKES_REFS and not argument.literal:
         return bool(_BRANCH_NAME.fullmatch(argument.word))
     return False
 
