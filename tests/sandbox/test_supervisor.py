@@ -80,9 +80,12 @@ async def test_the_status_is_the_shells(shell, command, status):
     assert (await shell.run(command)).status == status
 
 
-async def test_a_command_leads_a_session_of_its_own(shell):
-    check = "import os; print(os.getsid(0) == os.getpid())"
-    assert (await shell.run(f"exec {sys.executable} -c '{check}'")).printed == "True\n"
+async def test_a_command_that_signals_its_group_hits_no_earlier_job(
+    shell, jobs, marker
+):
+    await shell.run(f"sleep {marker} &")
+    assert (await shell.run("kill -9 0")).status == 137
+    assert running(marker)
 
 
 async def test_a_closed_pipe_ends_its_writer_quietly(shell):
@@ -189,12 +192,9 @@ async def test_closing_kills_jobs(shell, jobs, marker):
 
 
 @pytest.mark.parametrize("name", ["KILL", "STOP"])
-async def test_a_command_cannot_shake_off_its_keeper(bench, backend, marker, name):
-    if sys.platform != "linux":
-        pytest.skip("only Linux hands orphans back")
-    shell = bench(backend)
+async def test_a_command_cannot_shake_off_its_keeper(shell, marker, name):
     with pytest.raises(ToolError, match="Run the command again"):
-        await shell.run(f"kill -{name} $PPID; sleep {marker}")
+        await shell.run(f"(sleep {marker} &); kill -{name} $PPID; sleep {marker}")
     eventually(lambda: not running(marker))
     assert (await shell.run("true")).status == 0
 

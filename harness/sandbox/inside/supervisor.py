@@ -21,7 +21,6 @@ import signal
 import socket
 import sys
 import time
-import warnings  # noqa: F401  (os.execvpe would import it anew for each command)
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -29,6 +28,7 @@ PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 PROC_PIDT_SHORTBSDINFO = 13
 MAX_DARWIN_PROCESSES = 100_000
+NOT_FOUND = 127  # as in a shell
 KILL_ROUNDS = 200
 SETTLE_SECONDS = 0.05  # helpers such as `<(...)` end just after their shell
 POLITE_SECONDS = 1.0
@@ -48,7 +48,7 @@ class Linux:
     def adopt_orphans(self) -> None:
         self._libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
-    def tree(self, session: int | None, spared: Collection[int] = ()) -> list[int]:
+    def tree(self, session: int, spared: Collection[int] = ()) -> list[int]:
         return descendants(self._parents(), [os.getpid()], spared)
 
     def survivors(self, session: int) -> bool:
@@ -79,10 +79,10 @@ class Darwin:
     def adopt_orphans(self) -> None:
         """macOS has no such call."""
 
-    def tree(self, session: int | None, spared: Collection[int] = ()) -> list[int]:
+    def tree(self, session: int, spared: Collection[int] = ()) -> list[int]:
         parents = self._parents()
         roots = [os.getpid()]
-        for pid in parents:
+        for pid in parents.keys() - roots:
             with suppress(OSError):
                 if os.getsid(pid) == session:
                     roots.append(pid)
@@ -133,9 +133,7 @@ def send_signal(pids: list[int], number: int) -> None:
             os.kill(pid, number)
 
 
-def kill_tree(
-    system: System, session: int | None, spared: Collection[int] = ()
-) -> None:
+def kill_tree(system: System, session: int, spared: Collection[int] = ()) -> None:
     """Repeats, because a process may fork while it is being killed."""
     for _ in range(KILL_ROUNDS):
         pids = system.tree(session, spared)
@@ -187,25 +185,27 @@ class Alarm:
 
 def launch(
     streams: list[int], argv: list[str], environment: dict[str, str], folder: str
-) -> int:
-    """Starts a program in a session of its own. Not every Python's posix_spawn can."""
-    pid = os.fork()
-    if pid:
-        return pid
+) -> int | None:
+    """The program's process id, or None once its error stream has been told why not."""
     try:
-        os.setsid()
-        for number, stream in enumerate(streams):
-            os.dup2(stream, number)
-        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored, signal.SIG_DFL)
         os.chdir(folder)
-        os.execvpe(argv[0], argv, environment)
+        os.environ["PATH"] = environment.get("PATH", os.defpath)  # for the search
+        return os.posix_spawnp(
+            argv[0],
+            argv,
+            environment,
+            setpgroup=0,  # not `setsid`, which some builds of Python lack
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+            file_actions=[
+                (os.POSIX_SPAWN_DUP2, stream, number)
+                for number, stream in enumerate(streams)
+            ],
+        )
     except (OSError, ValueError) as error:
-        message = f"Could not start {argv[0]} in {folder}: "
-        message += getattr(error, "strerror", None) or str(error)
-        os.write(2, os.fsencode(message + "\n"))
-    finally:
-        os._exit(127)
+        reason = getattr(error, "strerror", None) or error
+        message = f"Could not start {argv[0]} in {folder}: {reason}\n"
+        os.write(streams[2], message.encode(errors="replace"))
+        return None
 
 
 class Keeper:
@@ -215,11 +215,13 @@ class Keeper:
         self._system = system
         self._control = control
         self._alarm = Alarm()
-        self._leader = 0
+        self._session = os.getpid()
+        self._leader: int | None = None
         self._status: int | None = None
         self._last_status: int | None = None
 
     def run(self, streams: list[int]) -> None:
+        os.setsid()
         self._system.adopt_orphans()
         self._control.sendall(b"started\n")
         request = b""
@@ -231,6 +233,8 @@ class Keeper:
         self._leader = launch(streams, **json.loads(request))
         for stream in streams:
             os.close(stream)
+        if self._leader is None:
+            self._status = NOT_FOUND
         try:
             self._watch()
         except BaseException:
@@ -246,7 +250,7 @@ class Keeper:
         if self._ends_within(SETTLE_SECONDS):
             return self._say(f"{exited}ended {self._status}\n")
         self._say(exited)
-        while self._system.survivors(self._leader):
+        while self._system.survivors(self._session):
             if self._alarm.wait(self._control, self._system.poll_seconds):
                 return self._stop()
             self._reap()
@@ -266,7 +270,7 @@ class Keeper:
 
     def _ends_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        while self._system.survivors(self._leader):
+        while self._system.survivors(self._session):
             left = deadline - time.monotonic()
             if left <= 0:
                 return False
@@ -276,12 +280,12 @@ class Keeper:
 
     def _stop(self) -> None:
         if self._control.recv(64):
-            send_signal(self._system.tree(self._leader), signal.SIGTERM)
+            send_signal(self._system.tree(self._session), signal.SIGTERM)
             self._ends_within(POLITE_SECONDS)
         self._kill()
 
     def _kill(self) -> None:
-        kill_tree(self._system, self._leader)
+        kill_tree(self._system, self._session)
         reap()
 
 
@@ -331,7 +335,7 @@ class Supervisor:
         for pid, status in reap(os.WUNTRACED).items():
             self._keepers.discard(pid)
             if status:
-                kill_tree(self._system, None, spared=self._keepers)
+                kill_tree(self._system, pid, spared=self._keepers)
 
 
 def own(descriptor: str) -> int:
