@@ -1,38 +1,76 @@
-"""The public object."""
+"""The public object: all that a script or a front end may touch."""
 
-import asyncio
 import os
 import weakref
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from harness.config.settings import Mode, Settings, default_state_dir
-from harness.core.errors import ConfigError, SessionError
-from harness.core.events import Event
-from harness.llm.base import Client, Request
-from harness.llm.entries import Entry, Json, Message
+from harness.config import projects
+from harness.config.settings import FIXED, Mode, Settings, default_state_dir
+from harness.config.terms import Task
+from harness.core.approval import Approve
+from harness.core.changes import UndoResult, Version
+from harness.core.errors import ConfigError, HarnessError, SessionError
+from harness.core.events import Event, Usage, discard
+from harness.core.hooks import Completed
+from harness.core.jobs import Job
+from harness.core.messages import Json
+from harness.core.servers import ServerStatus
+from harness.core.views import (
+    CommandInfo,
+    ContextUse,
+    Rule,
+    RuleKind,
+    Said,
+    SessionInfo,
+    ToolUse,
+    TurnInfo,
+)
+from harness.extend.extensions import Extensions
+from harness.llm.interface import Client
+from harness.llm.usage import total
+from harness.llm.wire.chat import plain_messages
+from harness.loop.briefing import Briefing
+from harness.loop.capture import Capture
 from harness.loop.channel import Channel
-from harness.loop.gate import Approve, Gate
+from harness.loop.executor import LiveExecutor
+from harness.loop.floor import Floor
+from harness.loop.gate import Gate
+from harness.loop.hook_runner import HookRunner
+from harness.loop.inbox import ImageSource, Inbox, load_images
+from harness.loop.model import LiveModel
+from harness.loop.opening import Opening, open_wall, session_id
+from harness.loop.output import schema_of
+from harness.loop.privacy import Privacy
 from harness.loop.prompt import system_prompt as build_prompt
-from harness.loop.runtime import STANDARD, Runtime
+from harness.loop.rewind import Rewind
+from harness.loop.road import Road
+from harness.loop.rulebook import Rulebook
+from harness.loop.transaction import Transaction
 from harness.loop.turn import Loop
 from harness.loop.window import Window
-from harness.loop.workbench import Workbench
-from harness.safety.paths import PathWall
-from harness.safety.policy import Policy
-from harness.safety.secrets import Secrets
-from harness.session import catalog, diffs
-from harness.session.restore import UndoResult
+from harness.sandbox.commands import Commands
+from harness.sandbox.confinement import Confinement
+from harness.session import catalog, transcript
+from harness.session.compaction import size
 from harness.session.session import Session
-from harness.tools.registry import Tool
-from harness.util.text import deep, whole
-from harness.util.threads import to_the_end
-from harness.util.workspace import open_workspace
+from harness.tools.base import Tool
+from harness.tools.command.jobs import Jobs
+from harness.tools.standard import standard_tools
+from harness.tools.toolbox import Toolbox, offered
+from harness.undo import diffs
+from harness.undo.tracker import Tracker
+from harness.util.threads import abandonable, to_the_end
+from harness.util.workspace import open_workspace, relative
 
+T = TypeVar("T")
 Folder = str | os.PathLike[str]
+FINISHED = ("done", "needs_approval", "refused")
+SHELL_SECONDS = 24 * 3600
 
 
 class Agent:
@@ -47,248 +85,464 @@ class Agent:
         workspace: Folder | None = None,
         approve: Approve | None = None,
         tools: Iterable[Tool] = (),
-        max_steps: int = 50,
-        check: str | None = None,
         state_dir: Folder | None = None,
         resume: str | None = None,
         origin: str = "api",
         **options: Any,
     ) -> None:
-        self.client, self.workspace = client, open_workspace(workspace)
-        self.settings = Settings.of(
-            {"mode": mode, "max_steps": max_steps, "check": check, **options}
-        )
-        self._tools = (*STANDARD, *tools)
-        names = {tool.name for tool in self._tools if isinstance(tool, Tool)}
-        if len(names) < len(self._tools):
-            raise ConfigError(
-                "Each of `tools` must be made with @tool and have a name of its own."
-            )
-        state = (
-            Path(state_dir).expanduser().resolve() if state_dir else default_state_dir()
-        )
-        wall = PathWall(
-            str(self.workspace),
-            str(Path.home().resolve()),
-            str(state),
-            self.settings.protected_paths,
-        )
-        if reason := wall.forbidden(wall.workspace):
-            raise ConfigError(f"{self.workspace} cannot be the workspace: it {reason}.")
-        earlier = catalog.find(state, self.workspace, resume) if resume else None
-        if earlier and earlier.workspace not in ("", wall.workspace):
-            raise SessionError(
-                f"Session {earlier.id} belongs to the workspace {earlier.workspace}."
-            )
-        secrets = Secrets(os.environ)
-        secrets.add_key(client.api_key)
+        if not isinstance(client, Client):
+            raise ConfigError(f"client must be a harness.Client, not {client!r}.")
+        given = {"mode": mode, "system_prompt": system_prompt or None, **options}
+        settings = Settings.of(given)
+        self.workspace = open_workspace(workspace)
+        self._state = Path(state_dir or default_state_dir()).expanduser().resolve()
+        wall = open_wall(self.workspace, self._state, settings)
+        id = session_id(self._state, self.workspace, resume)
+
+        self._rulebook = rulebook = Rulebook(wall, settings)
+        self._privacy = privacy = Privacy(rulebook)
+        self._tracker = tracker = Tracker(id, wall, rulebook.current_settings)
         self._session = session = Session(
-            wall, origin, secrets.mask, earlier.path if earlier else None
+            id, self._state, self.workspace, origin, tracker.adopt_format1
         )
-        bench = Workbench(session, self.settings, secrets, Policy(wall))
-        gate = Gate(session, bench.current_policy, approve, secrets.mask)
-        self.runtime = Runtime(
-            bench,
+        self._commands = commands = Commands(
+            self.workspace,
+            self._state,
+            session.folder,
+            rulebook.current_settings,
+            privacy.environment,
+            privacy.protected,
+            tracker.lifeline,
+        )
+        secrets = privacy.secrets
+        self._jobs = jobs = Jobs(commands, secrets, session.folder)
+        self._window = window = Window(client, session, rulebook)
+        self._extensions = extensions = Extensions(
+            rulebook, commands, secrets, lambda: window.tokens
+        )
+        own_tools = standard_tools(
+            rulebook.policy,
+            lambda: session.history.conversation.seen,
+            secrets,
+            commands,
+            jobs,
+            session.folder,
+        )
+        self._toolbox = Toolbox([*own_tools, *tools], extensions.tools)
+        self._gate = gate = Gate(session, rulebook, approve)
+        self._transaction = transaction = Transaction(session, tracker, jobs, rulebook)
+        road = Road(rulebook, transaction, commands, privacy, window)
+        briefing = Briefing(
+            rulebook, commands, jobs, secrets, extensions.guides.for_paths
+        )
+        self._executor = LiveExecutor(
+            session,
+            self._toolbox,
+            road,
             gate,
-            Window(client, session, self.settings.context_window),
-            self.settings,
+            transaction,
+            HookRunner(extensions, session, road, gate, commands, secrets.mask_output),
+            briefing,
+            jobs,
+            (session.take_notices, tracker.take_notices, extensions.take_notices),
+            discard,
         )
-        self._brief: Json = {}
-        self.configure()
-        self._system, notices = build_prompt(
-            self.workspace, system_prompt, bench.policy.hides
+        self._inbox = Inbox(secrets.mask_output)
+        self._system = build_prompt(
+            self.workspace, extensions.opening, settings.system_prompt
         )
-        session.notices += notices
-        self._shared: list[str] = []
-        self._shared_seen: dict[str, str] = {}
-        self._channel: Channel | None = None
-        self._consumer: tuple[weakref.ref[Any], asyncio.Task[Any] | None] | None = None
-        self._holding = False
-        weakref.finalize(self, bench.close)
+        self._opening = Opening(
+            session, rulebook, privacy, briefing, self._inbox, self._system
+        )
+        self._floor = Floor()
+        self._clients = AsyncExitStack()
+        self._entered: Client | None = None
+        self._use(client)
+        self._close = partial(_close_all, commands.close, session.close, tracker.close)
+        weakref.finalize(self, self._close)
+        if resume:
+            session.open()
+            transaction.recover()
+
+    # Turns
+
+    def run(
+        self,
+        prompt: str | None = None,
+        *,
+        images: Iterable[ImageSource] = (),
+        output: object = None,
+        task: Task | None = None,
+    ) -> AsyncGenerator[Event, None]:
+        """The events of one turn. With no prompt, goes on with one that is `unfinished`."""
+        if prompt is not None and not prompt.strip():
+            raise ConfigError("The prompt is empty.")
+        task = task or Task()
+        if output is not None:
+            task = replace(task, schema=schema_of(output))
+        pictures = load_images(images, self.workspace)
+        channel = Channel(self.mask)
+
+        def start() -> Any:
+            if prompt is None and not self.unfinished:
+                raise SessionError(
+                    "There is no unfinished turn to continue. Give a prompt."
+                )
+            self._opening.set_terms(task, continues=prompt is None)
+            executor = replace(self._executor, emit=channel.emit)
+            model = LiveModel(self._window, self._session)
+            steering = self._inbox.steering
+            loop = Loop(self._session, model, executor, self._gate, channel, steering)
+            return loop.run(begin)
+
+        async def begin() -> None:
+            await self._enter_client()
+            self._extensions.start_servers()
+            await self._opening.record(prompt, pictures, self._transaction)
+            self._start_scan()
+
+        return self._floor.turn(channel, start)
+
+    def interrupt(self) -> None:
+        """Stops the turn. Safe from a signal handler or another thread."""
+        self._floor.interrupt()
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether `run()` with no prompt has a turn to go on with."""
+        turns = self._session.history.turns
+        return bool(turns) and (turns[-1].status not in FINISHED or bool(self.queued))
+
+    def steer(self, text: str, *, images: Iterable[ImageSource] = ()) -> None:
+        """Queues a message, which the model gets at its next step."""
+        pictures = load_images(images, self.workspace)
+        self._inbox.steering.append(self._inbox.message(text, pictures))
+
+    @property
+    def queued(self) -> list[str]:
+        return [message.text for message in self._inbox.steering]
+
+    def withdraw(self) -> list[str]:
+        """Takes back the queued messages, and returns them."""
+        return self._inbox.withdraw()
+
+    # What goes with the next message
+
+    async def attach(self, path: Folder) -> None:
+        """Adds a file, image or folder listing. Raises `ToolError` if it cannot."""
+        await abandonable(self._privacy.search)
+        outcome = await self._executor.attach(os.fspath(path))
+        text = f"Attached {os.fspath(path)}:\n{outcome.output}"
+        self._inbox.share(text, outcome.images, outcome.seen)
+
+    def share(self, text: str, *, images: Iterable[ImageSource] = ()) -> None:
+        """Adds any text or images."""
+        self._inbox.share(text, load_images(images, self.workspace))
+
+    async def shell(
+        self, command: str, show: Callable[[str], Awaitable[None]] | None = None
+    ) -> Completed:
+        """Runs the user's own command, outside the wall, sandbox and undo. Its output is masked."""
+        await abandonable(self._privacy.search)
+        capture = Capture(self._window.output_limit, self._privacy.secrets, show)
+        as_the_user = Confinement("none", credentials=True)
+        status = await self._commands.run(
+            command, as_the_user, SHELL_SECONDS, capture.feed
+        )
+        return Completed(status, await capture.text())
+
+    def commands(self) -> list[CommandInfo]:
+        """The user's and the project's command files, and the servers' prompts."""
+        return self._extensions.commands()
+
+    async def expand(self, line: str) -> str | None:
+        """The prompt that `/name arguments` stands for; None if no command has that name."""
+
+        async def run(command: str) -> str:
+            await to_the_end(partial(self._session.open, self.mask(line)))
+            return await self._executor.inline(command)
+
+        async with self._floor.alone():
+            self._opening.set_terms(Task(), continues=False)
+            await abandonable(self._privacy.search)
+            return await self._extensions.expand(line, run)
+
+    # Taking back
+
+    async def undo(
+        self,
+        turns: int = 1,
+        *,
+        keep: Iterable[Folder] = (),
+        files_only: bool = False,
+        dry_run: bool = False,
+    ) -> UndoResult:
+        """Takes back the last turns, messages and files. A dry run only says what it would do."""
+        paths = [keep] if isinstance(keep, str | os.PathLike) else keep
+        kept = [self._name(path) for path in paths]
+        rewind = Rewind(self._session, self._tracker)
+        result = await self._at_rest(
+            partial(rewind.undo, turns, kept, files_only, dry_run)
+        )
+        if not (dry_run or files_only):
+            self.withdraw()
+        return result
+
+    async def redo(self, turns: int = 1) -> UndoResult:
+        """Puts back what was last undone."""
+        return await self._at_rest(
+            partial(Rewind(self._session, self._tracker).redo, turns)
+        )
+
+    async def versions(self, path: Folder) -> list[Version]:
+        """The kept versions of a file, the newest first."""
+        return await self._at_rest(partial(self._tracker.versions, self._name(path)))
+
+    async def restore(self, path: Folder, version: int | None = None) -> Version:
+        """Gives a file a kept version: by default the newest that differs from what it holds."""
+        return await self._at_rest(
+            partial(self._tracker.restore, self._name(path), version)
+        )
+
+    async def diff(self, *, session: bool = False) -> str:
+        """What the last turn changed, or the whole session, as a unified diff."""
+
+        def hides(name: str) -> bool:
+            return self._rulebook.hides(f"{self.workspace}/{name}")
+
+        def diff() -> str:
+            self._privacy.search()
+            turns = self._session.history.turns[0 if session else -1 :]
+            footprints = [each for turn in turns for each in turn.footprints]
+            text = diffs.unified(footprints, self._tracker.content, hides)
+            return self._privacy.secrets.mask_output(text)
+
+        return await self._at_rest(diff)
+
+    async def _at_rest(self, work: Callable[[], T]) -> T:
+        """Runs blocking work while no turn does, with all changes so far on record."""
+        async with self._floor.alone():
+            if self._session.path.exists():
+                await to_the_end(self._session.open)
+                await self._transaction.settle_jobs()
+            return await to_the_end(work)
+
+    def _name(self, path: Folder) -> str:
+        """A path as undo names it: from the workspace, with links in its folders resolved."""
+        folder, name = os.path.split(
+            os.path.normpath(self.workspace / Path(path).expanduser())
+        )
+        inner = relative(os.path.join(os.path.realpath(folder), name), self.workspace)
+        if os.path.isabs(inner):
+            raise ConfigError(f"{inner} is outside the workspace.")
+        return inner
+
+    # The conversation
 
     @property
     def session(self) -> str:
         """The id to give as `resume`."""
         return self._session.id
 
+    def sessions(self) -> list[SessionInfo]:
+        """This workspace's sessions, the last used first."""
+        return catalog.sessions(self._state, self.workspace)
+
     @property
-    def messages(self) -> list[Message]:
-        """A copy of the conversation, the system message first. It is valid to send at any moment."""
-        entries = [
-            Entry({"role": "system", "content": self._system}),
-            *self._session.history.entries,
-        ]
-        return [deep(entry.message, str) for entry in entries]
+    def messages(self) -> list[Json]:
+        """A copy of the conversation in chat-completions form, the system message first."""
+        return plain_messages(self._system, self._session.history.conversation.messages)
+
+    @property
+    def turns(self) -> list[TurnInfo]:
+        return transcript.turns(self._session.history)
+
+    def transcript(self) -> list[Said | ToolUse]:
+        return transcript.transcript(self._session.history)
+
+    @property
+    def usage(self) -> Usage:
+        """Of the whole session."""
+        return total(self._session.history.usages)
+
+    @property
+    def requests(self) -> int:
+        return len(self._session.history.usages)
+
+    def context(self) -> ContextUse:
+        if not self._window.tools:
+            terms = self._rulebook.terms
+            tools = offered(self._toolbox.fixed(terms), terms)
+            self._window.tools = tuple(tool.spec for tool in tools)
+        return self._window.usage(self._system)
+
+    async def compact(self) -> str | None:
+        """Shrinks the conversation now, and says how. None if there is too little."""
+        async with self._floor.alone():
+            if not self._session.history.turns:
+                return None
+            await to_the_end(self._session.open)
+            await self._enter_client()
+            await self._window.measure()
+            messages = self._session.history.conversation.messages
+            return await self._window.compact(size(messages) / 2)
+
+    # Options
+
+    @property
+    def settings(self) -> Settings:
+        return self._rulebook.settings
+
+    @property
+    def client(self) -> Client:
+        return self._window.client
+
+    @property
+    def model(self) -> str:
+        return self.client.model
+
+    @property
+    def effort(self) -> str | None:
+        return self.client.effort
+
+    async def models(self) -> list[str]:
+        """The models that the server offers."""
+        await self._enter_client()
+        return await self.client.models()
+
+    def configure(
+        self,
+        *,
+        client: Client | None = None,
+        model: str | None = None,
+        effort: str | None = None,
+        **options: Any,
+    ) -> None:
+        """Changes the model or any option. None puts an option back to its default."""
+        for name in FIXED.intersection(options):
+            raise ConfigError(
+                f"{name} is fixed for the life of an agent. Make a new one."
+            )
+        settings = self.settings.changed(options)
+        if model or effort:
+            client = (client or self.client).with_options(model=model, effort=effort)
+        if client:
+            self._use(client)
+        self._rulebook.change(settings)
 
     def set_mode(self, mode: Mode | str) -> None:
         """Applies from the next call on, also within a turn."""
-        self.configure(mode=Settings.of({"mode": mode}).mode)
-
-    def configure(self, **changes: Any) -> None:
-        """Applies changed settings, and over them the terms of the current turn's plan."""
-        self.settings = replace(self.settings, **changes)
-        self.runtime.adopt(self.settings, self._brief, self._tools)
-
-    def run(
-        self, prompt: str | None = None, *, brief: Json | None = None
-    ) -> AsyncGenerator[Event, None]:
-        """The events of one turn. With no prompt, goes on with a turn that was interrupted or exhausted."""
-        if prompt is not None and not prompt.strip():
-            raise ConfigError("The prompt is empty.")
-        handle: list[weakref.ref[Any]] = []
-        events = self._events(prompt, brief or {}, handle)
-        handle.append(weakref.ref(events))
-        return events
-
-    async def _events(
-        self, prompt: str | None, brief: Json, handle: list[weakref.ref[Any]]
-    ) -> AsyncGenerator[Event, None]:
-        await self._idle()
-        if prompt is None and not self.unfinished:
-            raise SessionError(
-                "There is no unfinished turn to continue. Give a prompt."
-            )
-        self._brief = brief if prompt else self._session.history.turns[-1].brief
-        # A turn that another process began keeps its check and scope, unless this agent has its own.
-        earlier = (
-            self._session.history.turns[-1].run
-            if not (prompt or self._channel or self._brief)
-            else {}
-        )
-        check, scope = (
-            self.settings.check or earlier.get("check"),
-            self.settings.scope or earlier.get("scope", ()),
-        )
-        self.configure(check=check, scope=tuple(scope))
-        if not self._holding:
-            self._holding = True
-            self.client.hold()
-        self._channel = channel = Channel()
-        self._consumer = (handle[0], asyncio.current_task())
-        task = asyncio.create_task(
-            Loop(self.runtime, channel).run(partial(self._begin, prompt))
-        )
-        channel.start(task)
-        try:
-            while event := await channel.next():
-                yield event
-        finally:
-            if not task.done():
-                channel.stop()
-                await asyncio.wait([task])
-
-    async def _begin(self, prompt: str | None) -> None:
-        session, settings = self._session, self.runtime.settings
-
-        def begin() -> None:
-            self.runtime.window.bare = Request(
-                [], [tool.schema for tool in self.runtime.tools.values()]
-            )
-            self.runtime.bench.learn_secrets(search=True)
-            session.open(whole(prompt or ""))
-            session.settle()
-            if session.history.system.message["content"] != self._system:
-                session.record("system", text=whole(self._system))
-            if prompt:
-                attached, seen = self._take_shared()
-                session.record(
-                    "turn",
-                    prompt=whole(prompt),
-                    attached=attached,
-                    seen=seen,
-                    brief=self._brief,
-                )
-            tools = {name: tool.risk for name, tool in self.runtime.tools.items()}
-            session.record(
-                "run",
-                max_steps=settings.max_steps,
-                check=settings.check,
-                scope=settings.scope,
-                tools=tools,
-            )
-
-        await to_the_end(begin)
+        self.configure(mode=mode)
 
     @property
-    def unfinished(self) -> bool:
-        """Whether `run()` with no prompt has a turn to go on with."""
-        turns = self._session.history.turns
-        return bool(turns) and (
-            turns[-1].status not in ("done", "needs_approval")
-            or bool(self.runtime.steering)
-        )
+    def approve(self) -> Approve | None:
+        return self._gate.approve
 
-    def interrupt(self) -> None:
-        """Stops the turn. Safe from a signal handler or another thread."""
-        if self._channel:
-            self._channel.stop()
+    @approve.setter
+    def approve(self, approve: Approve | None) -> None:
+        self._gate.approve = approve
 
-    def steer(self, text: str) -> None:
-        """Queues a message, which the model gets at its next step."""
-        self.runtime.steering.append(whole(text) + self._take_shared()[0])
+    def rules(self) -> list[Rule]:
+        return self._rulebook.rules()
 
-    def share(self, text: str, seen: dict[str, str] | None = None) -> None:
-        """Adds material, such as a file or a command's output, to the user's next message."""
-        self._shared.append("\n\n" + whole(text))
-        self._shared_seen |= seen or {}
+    def add_rule(self, kind: RuleKind, text: str, *, project: bool = False) -> Rule:
+        """For this session or, with `project`, for later ones in this workspace too."""
+        return self._rulebook.add(kind, text, project)
 
-    def _take_shared(self) -> tuple[str, dict[str, str]]:
-        taken = "".join(self._shared), self._shared_seen
-        self._shared, self._shared_seen = [], {}
-        return taken
+    def remove_rule(self, text: str) -> Rule:
+        """Ends a rule for this session, and for the project if it is saved there."""
+        return self._rulebook.remove(text)
 
-    async def _idle(self) -> None:
-        """Ends a turn that its consumer walked away from. One that another task still reads is an error."""
-        while self._channel and (task := self._channel.task) and not task.done():
-            assert self._consumer
-            events, reader = self._consumer
-            elsewhere = (
-                reader and not reader.done() and reader is not asyncio.current_task()
-            )
-            if elsewhere and events() and not self._channel.stopping:
-                raise SessionError(
-                    "This agent is in the middle of a turn. Use steer(), interrupt() or a second Agent."
-                )
-            self._channel.stop()
-            await asyncio.wait([task])
+    async def sandbox(self) -> str:
+        """The back end's name; "off" by the user's choice; "none" if none works."""
+        return await self._commands.choose()
 
-    async def undo(self) -> UndoResult:
-        """Takes back the last turn, messages and files."""
-        await self._idle()
-        self.runtime.steering.clear()
-        return await to_the_end(self._session.undo)
+    def mask(self, text: str) -> str:
+        """The text without the secrets that this agent knows of."""
+        return self._privacy.secrets.mask(text)
 
-    async def redo(self) -> UndoResult:
-        """Puts back the turn that was last undone."""
-        await self._idle()
-        return await to_the_end(self._session.redo)
+    # Jobs, servers and trust
 
-    async def diff(self, *, session: bool = False) -> str:
-        """What the last turn changed, or the whole session, as a unified diff."""
-        bench = self.runtime.bench
+    @property
+    def jobs(self) -> list[Job]:
+        return self._jobs.all()
 
-        def diff() -> str:
-            self._session.settle()
-            bench.learn_secrets(search=True)
-            turns = self._session.history.turns[0 if session else -1 :]
-            return bench.secrets.mask(
-                diffs.unified(turns, self._session.snapshots, bench.policy.hides)
-            )
+    def job_output(self, id: int) -> str:
+        return self._jobs.tail(id)
 
-        await self._idle()
-        return await to_the_end(diff)
+    def stop_job(self, id: int) -> None:
+        """Blocks for up to a second."""
+        self._jobs.stop(id)
+
+    def servers(self) -> list[ServerStatus]:
+        return self._extensions.servers()
+
+    async def connect_servers(self) -> list[ServerStatus]:
+        """As `servers`, once they have started or failed."""
+        self._extensions.start_servers()
+        await self._extensions.tools()
+        return self.servers()
+
+    def untrusted(self) -> str:
+        """The project's servers and hooks in words, if they wait for trust; else ""."""
+        return self._extensions.untrusted
+
+    async def trust(self) -> None:
+        """Uses what `untrusted` showed, from now on and in later sessions."""
+        async with self._floor.alone():
+            await self._extensions.stop_servers()
+            projects.set_trust(self._state, self.workspace, self._extensions.trust())
+
+    # Start and end
+
+    def open(self) -> None:
+        """Writes the journal now, so that a session with no message yet can be resumed."""
+        self._session.open()
+
+    async def warm_up(self) -> None:
+        """Does ahead of time what would delay the first turn. A failure waits for that turn."""
+        self._extensions.start_servers()
+        with suppress(HarnessError):
+            await abandonable(self._privacy.search)
+            await self._enter_client()
+            await self.client.warm_up()
+        self._start_scan()
+
+    def _start_scan(self) -> None:
+        mode = self._rulebook.terms.mode
+        if mode == Mode.AUTO or (mode == Mode.YN and self.approve):
+            self._transaction.warm_up()
+
+    def _use(self, client: Client) -> None:
+        for value in client.credentials:
+            self._privacy.secrets.add_key(value)
+        self._window.use(client)
+
+    async def _enter_client(self) -> None:
+        if self._entered is not self.client:
+            self._entered = self.client
+            await self._clients.enter_async_context(self.client)
 
     async def aclose(self) -> None:
-        """Ends background jobs and lets go of the journal and connections. A later `run` takes them up again."""
+        """Ends jobs and servers, and lets go of the journal and connections. A later `run` takes them up again."""
         self.interrupt()
-        await self._idle()
-        await to_the_end(self.runtime.bench.close)
-        if self._holding:
-            self._holding = False
-            await self.client.release()
+        async with self._floor.alone():
+            with suppress(HarnessError):
+                await self._transaction.settle()
+            await self._extensions.stop_servers()
+            await to_the_end(self._close)
+            self._entered = None
+            await self._clients.aclose()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+
+def _close_all(*closers: Callable[[], None]) -> None:
+    """In order, and each even if an earlier one fails."""
+    with ExitStack() as stack:
+        for close in reversed(closers):
+            stack.callback(close)

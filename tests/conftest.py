@@ -131,8 +131,8 @@ def make(request, sandbox):
         return agents[-1]
 
     yield make
-    for agent in agents:
-        agent.runtime.bench.close()
+    for agent in agents:  # an async test has closed its own by now
+        asyncio.run(agent.aclose())
 
 
 @pytest.fixture

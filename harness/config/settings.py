@@ -2,13 +2,13 @@
 
 import math
 import os
-import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
 
+from harness.config.rules import parse_rules
 from harness.core.errors import ConfigError
 from harness.util.text import suggest
 
@@ -20,9 +20,6 @@ class Mode(StrEnum):
 
 
 SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "off")
-RULE = re.compile(
-    r"(bash|unsandboxed|read|edit|delete|fetch|tool|look)(?:\((.+)\))?", re.DOTALL
-)
 # `.env/*` exempts a virtual environment of that name.
 PROTECTED = (
     "raw/",
@@ -36,6 +33,8 @@ PROTECTED = (
     "!.env/*",
 )
 
+CONFIDENTIAL = ("api_key", "headers", "mcp_servers")  # never quoted in an error
+
 Parse = Callable[[Any], Any]
 
 
@@ -43,6 +42,12 @@ def text(value: Any) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError("some text")
     return value.strip()
+
+
+def prose(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("text")
+    return value
 
 
 def texts(value: Any) -> tuple[str, ...]:
@@ -81,35 +86,24 @@ def one_of(*choices: str) -> Parse:
     return parse
 
 
-def rules(value: Any) -> tuple[str, ...]:
-    """Refuses a rule that could never match, since a deny rule must not fail in silence."""
-    parsed = []
-    for rule in texts(value):
-        found = RULE.fullmatch(rule)
-        if not found:
-            raise ValueError(
-                'a list of rules such as "bash(git status)", "edit(src/**)" or "fetch(example.com)"'
-            )
-        kind, argument = found[1], (found[2] or "").strip()
-        if kind in ("bash", "unsandboxed"):
-            argument = re.sub(
-                r"(^|\s+|:)\*$", "", argument
-            )  # a prefix covers what follows it anyway
-            if "*" in re.sub(r"(['\"]).*?\1", "", argument):
-                raise ValueError(
-                    'rules with whole words, such as "bash(git push)"; quote a * that is meant as it is'
-                )
-        elif kind == "fetch" and not re.fullmatch(
-            r"[\w.*-]*(:\d+)?|[\da-fA-F:]+", argument
-        ):
-            raise ValueError(
-                'rules with a host alone, such as "fetch(example.com)" or "fetch(*.example.com)"'
-            )
-        parsed.append(f"{kind}({argument})" if argument else kind)
-    return tuple(parsed)
+def servers(value: Any) -> dict[str, Any]:
+    tables = value.values() if isinstance(value, Mapping) else [None]
+    if not all(isinstance(table, Mapping) for table in tables):
+        raise ValueError("a table for each server, as in [mcp_servers.NAME]")
+    return {name: dict(table) for name, table in value.items()}
+
+
+def hooks(value: Any) -> tuple[Any, ...]:
+    """Tables from the configuration, and functions from Python."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(item, dict) or callable(item) for item in items):
+        raise ValueError("tables such as [[hooks.PreToolUse]], or a list of functions")
+    return tuple(items)
 
 
 def option(default: Any, parse: Parse) -> Any:
+    if isinstance(default, Mapping):  # dataclasses refuse it as a plain default
+        return field(default_factory=dict, metadata={"parse": parse})
     return field(default=default, metadata={"parse": parse})
 
 
@@ -137,7 +131,7 @@ def validated(
             if value is not None:
                 parsed[name] = parsers[name](value)
         except ValueError as wanted:
-            given = "" if name == "api_key" else f", not {value!r}"
+            given = "" if name in CONFIDENTIAL else f", not {value!r}"
             raise ConfigError(f"{name} must be {wanted}{given}.") from None
     return parsed
 
@@ -158,10 +152,26 @@ class Settings(Options):
     protected_paths: tuple[str, ...] = option(PROTECTED, texts)
     pass_env: tuple[str, ...] = option((), texts)
     fetch_hosts: tuple[str, ...] = option((), texts)
-    allow: tuple[str, ...] = option((), rules)
-    deny: tuple[str, ...] = option((), rules)
+    allow: tuple[str, ...] = option((), parse_rules)
+    deny: tuple[str, ...] = option((), parse_rules)
     undo_limit_mb: float = option(2048, number)
     rebuildable: tuple[str, ...] = option((), texts)
+    system_prompt: str = option("", prose)
+    mcp_servers: Mapping[str, Any] = option({}, servers)
+    hooks: tuple[Any, ...] = option((), hooks)
+    trust: str = option("", text)  # the digest of the project's servers and hooks
+
+    def changed(self, values: Mapping[str, Any]) -> "Settings":
+        """With these options changed. None puts one back to its default."""
+        parsed = validated(values, self.parsers())
+        defaults = {name: getattr(Settings(), name) for name in values}
+        return replace(self, **(defaults | parsed))
+
+
+# What a running agent has already built on.
+FIXED = frozenset(
+    {"sandbox", "protected_paths", "system_prompt", "mcp_servers", "hooks", "trust"}
+)
 
 
 def default_state_dir() -> Path:

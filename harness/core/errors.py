@@ -46,3 +46,11 @@ class ToolError(HarnessError):
 
 class BudgetSpent(HarnessError):
     """The turn reached one of its limits, and can be continued."""
+
+    def __init__(self, reason: str, limit: str | None = None) -> None:
+        super().__init__(f"{reason} ({limit})." if limit else f"{reason}.")
+        self.limit = limit
+
+
+class Halted(HarnessError):
+    """The model or one of the user's hooks refused to go on."""

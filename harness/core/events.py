@@ -1,7 +1,7 @@
 """What a turn reports: plain dicts that serialise to JSON. docs/api.md describes each field."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, TypedDict
 
 from harness.core.errors import ToolFailure
 
@@ -19,7 +19,7 @@ Status = Literal[
 class Usage(TypedDict):
     input: int
     cached: int
-    cache_write: NotRequired[int]
+    cache_write: int
     output: int
     reasoning: int
     cost: float | None
@@ -43,15 +43,18 @@ class ReasoningDelta(TypedDict):
     text: str
 
 
-class ToolCall(TypedDict):
-    type: Literal["tool_call"]
-    id: str
-    tool: str
-    params: dict[str, Any]
+class StepFigures(TypedDict):
     step: int
     max_steps: int
     duration_ms: int
     tokens: int
+
+
+class ToolCall(StepFigures):
+    type: Literal["tool_call"]
+    id: str
+    tool: str
+    params: dict[str, Any]
 
 
 class ToolOutput(TypedDict):
@@ -69,19 +72,15 @@ class ToolResult(TypedDict):
     step: int
     error: ToolFailure | None
     diff: str
-    brief: NotRequired[str]
-    printed: NotRequired[str]
-    exit_status: NotRequired[int | None]
-    duration_ms: NotRequired[int]
-
-
-class StepEnd(TypedDict):
-    type: Literal["step_end"]
-    step: int
-    max_steps: int
-    kind: Literal["text"]
+    brief: str
+    printed: str
+    exit_status: int | None
     duration_ms: int
-    tokens: int
+
+
+class StepEnd(StepFigures):
+    type: Literal["step_end"]
+    kind: Literal["text"]
     cut: bool
 
 
@@ -132,9 +131,9 @@ class Summary(TypedDict):
     diffstat: list[FileStat]
     commands: list[str]
     check_passed: bool | None
-    limit: NotRequired[str | None]
-    text: NotRequired[str]
-    output: NotRequired[Any]
+    limit: str | None
+    text: str
+    output: Any
 
 
 Event = (

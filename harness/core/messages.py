@@ -10,7 +10,7 @@ from harness.core.events import Usage
 
 Json = dict[str, Any]
 Role = Literal["user", "assistant", "tool"]
-Finish = Literal["stop", "length", "refusal"]
+Finish = Literal["stop", "length", "refusal", "repeated"]
 
 # An image costs about a token for each 750 pixels, and a token is about 3 bytes.
 PIXELS_PER_BYTE = 250

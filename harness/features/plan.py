@@ -6,14 +6,20 @@ from collections.abc import AsyncGenerator
 from pathlib import Path
 
 from harness.agent import Agent
+from harness.config import load as config
 from harness.config import planfile
 from harness.config.planfile import Plan
+from harness.config.terms import Task
 from harness.core.errors import ConfigError
 from harness.core.events import Event
+from harness.features.crashes import settle_crashed
+from harness.loop.opening import open_wall
 from harness.safety.policy import matches
 from harness.session import catalog, journal
 from harness.session.history import History, Turn
-from harness.session.session import configured_wall, settle_crashed, view
+from harness.session.records import Record, Undone
+from harness.session.session import fold
+from harness.undo import diffs
 from harness.util import atomic
 from harness.util.encoding import Text, decode
 from harness.util.workspace import relative, spellings, within
@@ -27,21 +33,7 @@ EXECUTE = "Carry out this approved plan. Change only the files that it lists.\n\
 
 
 def draft(agent: Agent, task: str) -> AsyncGenerator[Event, None]:
-    return agent.run(PLAN.format(task=task), brief={"planning": True})
-
-
-def _read(path: Path) -> Text:
-    if not path.exists():
-        raise ConfigError(f"There is no plan at {path}.")
-    if (
-        not path.is_file()
-        or path.stat().st_size > MAX_BYTES
-        or not (found := decode(path.read_bytes()))
-    ):
-        raise ConfigError(
-            f"{path} is not a plan: expected a text file of up to {MAX_BYTES >> 20} MB."
-        )
-    return found
+    return agent.run(PLAN.format(task=task), task=Task(planning=True))
 
 
 def load(path: Path, workspace: Path, state: Path) -> Plan:
@@ -50,41 +42,18 @@ def load(path: Path, workspace: Path, state: Path) -> Plan:
     text = _read(path).text.replace("\r\n", "\n").replace("\r", "\n")
     if not path.is_relative_to(workspace):
         raise ConfigError(
-            f"{path} is outside the workspace, where the harness cannot tell who changed it. Move it inside."
+            f"{path} is outside the workspace, where the harness cannot tell who "
+            "changed it. Move it inside."
         )
-    if session := _tamperer(relative(path, workspace), workspace, state):
+    if session := _tampering_session(relative(path, workspace), workspace, state):
         raise ConfigError(
-            f"{path.name} was changed by a tool call in session {session}, so it cannot be executed. "
-            "Undo that turn, or review the plan and save it under a new name."
+            f"{path.name} was changed by a tool call in session {session}, so it cannot "
+            "be executed. Undo that turn, or review the plan and save it under a new name."
         )
     try:
         return planfile.parse(text)
     except ConfigError as error:
         raise ConfigError(f"{path.name} cannot be executed: {error}.") from None
-
-
-def _tamperer(name: str, workspace: Path, state: Path) -> str:
-    """The session in which a tool call made a change to this plan that still stands, if any."""
-    settle_crashed(configured_wall(str(workspace), state))
-    for listing in catalog.sessions(state, workspace):
-        data = listing.path.read_bytes()
-        if json.dumps(name).encode() + b":" in data:
-            records = journal.parse(listing.path, data)[0]
-            view(listing.path, records)  # names any damage
-            history, stuck = History(), False
-            for record in records:
-                if record["type"] == "undo" and _changed(history.turns[-1], name):
-                    stuck |= (
-                        name not in record["files"] or name in history.turns[-1].shared
-                    )
-                history.apply(record)
-            if stuck or any(_changed(turn, name) for turn in history.turns):
-                return listing.id
-    return ""
-
-
-def _changed(turn: Turn, name: str) -> bool:
-    return name in turn.changes and not turn.brief.get("planning")
 
 
 def approve(path: Path) -> None:
@@ -114,21 +83,61 @@ def execute(agent: Agent, plan: Plan) -> AsyncGenerator[Event, None]:
     from wcmatch.glob import escape
 
     require_approval(plan)
-    root = str(agent.workspace)
+    root, scope = str(agent.workspace), agent.settings.scope
     paths = [spellings(root, file)[0] for file in plan.files]
-    if outside := [path for path in paths if not within(path, root)]:
+    for path in paths:
+        if not within(path, root):
+            raise ConfigError(f"The plan lists {path}, which is outside the workspace.")
+        if scope and not matches(path, scope, root):
+            name = relative(path, root)
+            raise ConfigError(f"The plan lists {name}, which is outside --scope.")
+    files = tuple(escape(os.path.relpath(path, root)) for path in paths)
+    task = Task(files=files, verify=plan.verify)
+    return agent.run(EXECUTE.format(body=plan.body), task=task)
+
+
+def _read(path: Path) -> Text:
+    if not path.exists():
+        raise ConfigError(f"There is no plan at {path}.")
+    small = path.is_file() and path.stat().st_size <= MAX_BYTES
+    found = decode(path.read_bytes()) if small else None
+    if found is None:
         raise ConfigError(
-            f"The plan lists {outside[0]}, which is outside the workspace."
+            f"{path} is not a plan: expected a text file of up to {MAX_BYTES >> 20} MB."
         )
-    if beyond := [
-        path
-        for path in paths
-        if agent.settings.scope and not matches(path, agent.settings.scope, root)
-    ]:
-        raise ConfigError(
-            f"The plan lists {relative(beyond[0], root)}, which is outside --scope."
-        )
-    scope = [escape(os.path.relpath(path, root)) for path in paths]
-    return agent.run(
-        EXECUTE.format(body=plan.body), brief={"scope": scope, "check": plan.verify}
+    return found
+
+
+def _tampering_session(name: str, workspace: Path, state: Path) -> str:
+    """The session in which a tool call made a change to this plan that still stands, if any."""
+    settings = config.load(state, {}, {}, workspace)[1]
+    settle_crashed(open_wall(workspace, state, settings), settings)
+    mention = json.dumps(name).encode() + b":"
+    for session in catalog.sessions(state, workspace):
+        if mention in session.path.read_bytes():
+            records = journal.read(session.path).records
+            fold(session.path, records)  # names any damage
+            if _change_stands(name, records):
+                return session.id
+    return ""
+
+
+def _change_stands(name: str, records: list[Record]) -> bool:
+    history = History()
+    for record in records:
+        if isinstance(record, Undone) and _changed(history.turns[-1], name):
+            reversal = record.footprint.files.get(name)
+            if not reversal or reversal.after != _first_state(history.turns[-1], name):
+                return True  # the undo left it, or a part of it
+        history.apply(record)
+    return any(_changed(turn, name) for turn in history.turns)
+
+
+def _changed(turn: Turn, name: str) -> bool:
+    return not turn.task.planning and name in diffs.net(turn.footprints)
+
+
+def _first_state(turn: Turn, name: str) -> str | None:
+    return next(
+        each.files[name].before for each in turn.footprints if name in each.files
     )

@@ -1,23 +1,29 @@
 """What one run of a turn has used, against its limits."""
 
+import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
-from harness.config.settings import Settings
+from harness.config.terms import Terms
 from harness.core.errors import BudgetSpent
-from harness.core.events import Usage
-from harness.llm.entries import total
+from harness.core.events import StepFigures, Usage
+from harness.llm.usage import total
+from harness.session.records import Replied
 from harness.util.text import count
 
 
 class Budget:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, terms: Terms) -> None:
         self.steps = 0
-        self._settings, self._began = settings, time.monotonic()
+        self._terms = terms
+        self._began = time.monotonic()
         self.count_from([])
 
     def count_from(self, usages: list[Usage]) -> None:
         """Counts what is added to this list from now on."""
-        self._usages, self._first = usages, len(usages)
+        self._usages = usages
+        self._first = len(usages)
 
     @property
     def usage(self) -> Usage:
@@ -27,27 +33,53 @@ class Budget:
     def duration_ms(self) -> int:
         return round((time.monotonic() - self._began) * 1000)
 
+    def figures(self, replied: Replied) -> StepFigures:
+        usage = replied.reply.usage
+        return {
+            "step": self.steps,
+            "max_steps": self._terms.max_steps,
+            "duration_ms": replied.duration_ms,
+            "tokens": usage["output"] if usage else 0,
+        }
+
+    @asynccontextmanager
+    async def clock(self) -> AsyncIterator[None]:
+        """Cuts the block short when the time is up."""
+        seconds = self._terms.max_seconds
+        try:
+            async with asyncio.timeout(seconds) as timeout:
+                yield
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            reason = f"Stopped at the limit of {seconds:g} seconds"
+            raise BudgetSpent(reason, "max_seconds") from None
+
     def take_step(self) -> None:
-        limits = self._settings
-        if self.steps >= limits.max_steps:
-            raise BudgetSpent(
-                f"Stopped at the limit of {count(limits.max_steps, 'step')} (max_steps)."
-            )
-        if self.steps and (limits.max_tokens or limits.max_cost):
-            usage = self.usage
-            if (
-                limits.max_tokens
-                and (tokens := usage["input"] + usage["output"]) >= limits.max_tokens
-            ):
-                raise BudgetSpent(
-                    f"Stopped after {tokens:,} tokens; the budget is {limits.max_tokens:,} (max_tokens)."
-                )
-            if limits.max_cost and usage["cost"] is None:
-                raise BudgetSpent(
-                    "Stopped: max_cost cannot be kept, as this model's cost is unknown. Set `price`, or use max_tokens."
-                )
-            if limits.max_cost and (cost := usage["cost"] or 0) >= limits.max_cost:
-                raise BudgetSpent(
-                    f"Stopped after ${cost:.4f}; the budget is ${limits.max_cost:g} (max_cost)."
-                )
+        if self.steps >= self._terms.max_steps:
+            steps = count(self._terms.max_steps, "step")
+            raise BudgetSpent(f"Stopped at the limit of {steps}", "max_steps")
+        if self.steps and self._terms.max_tokens:
+            self._limit_tokens(self._terms.max_tokens)
+        if self.steps and self._terms.max_cost:
+            self._limit_cost(self._terms.max_cost)
         self.steps += 1
+
+    def _limit_tokens(self, most: int) -> None:
+        usage = self.usage
+        tokens = usage["input"] + usage["output"]
+        if tokens >= most:
+            reason = f"Stopped after {tokens:,} tokens; the budget is {most:,}"
+            raise BudgetSpent(reason, "max_tokens")
+
+    def _limit_cost(self, most: float) -> None:
+        cost = self.usage["cost"]
+        if cost is None:
+            raise BudgetSpent(
+                "Stopped, as this model's cost is unknown. Set `price`, "
+                "or limit tokens instead of dollars",
+                "max_cost",
+            )
+        if cost >= most:
+            reason = f"Stopped after ${cost:.4f}; the budget is ${most:g}"
+            raise BudgetSpent(reason, "max_cost")

@@ -1,218 +1,239 @@
-"""One reply's calls. Each takes the same road: validate, decide, approve, snapshot, run, record."""
+"""One reply's calls: which run together, and the events and records of each."""
 
-import errno
+import asyncio
 import json
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from copy import deepcopy
+from dataclasses import dataclass, replace
 
-import anyio
-
-from harness.core.errors import ConfigError, SessionError, ToolError
-from harness.core.events import Event, notice
-from harness.llm.entries import Call, Reply
+from harness.core.errors import BudgetSpent, SessionError
+from harness.core.events import StepFigures, ToolCall, ToolResult, notice
+from harness.core.messages import Call
+from harness.loop.budget import Budget
 from harness.loop.channel import Channel
-from harness.loop.runtime import Runtime
-from harness.safety.effects import Effect
-from harness.session.history import NOT_RUN
-from harness.tools.context import Context, Result
-from harness.util.text import clip, deep, suggest, whole
+from harness.loop.hooks import HookPoints
+from harness.loop.seams import Executor, Work
+from harness.session.conversation import NOT_RUN
+from harness.session.records import Answered, Replied
+from harness.session.session import Recorder
+from harness.tools.base import Outcome, Tool
+from harness.tools.toolbox import find_tool
+from harness.util.text import suggest
 
-INTERRUPTED = "Interrupted before it finished. It may have done part of its work; look before you repeat it."
-REPEATED = "\n[You have made this same call, with this same result, several times in a row. Do something else.]"
-WARN_AT, STOP_AT = 3, 5
+INTERRUPTED = (
+    "Interrupted before it finished. It may have done part of its work; "
+    "look before you repeat it."
+)
+REPEATED = (
+    "\n[You have made this same call, with this same result, several times in a row. "
+    "Do something else, or give your answer.]"
+)
+WARN_AT = 3
+STOP_AT = 5
 
 
 @dataclass
-class _Job:
+class _Slot:
+    """One call on its way."""
+
     call: Call
+    tool: Tool | None
     announced: bool = False
-    run: Callable[[], Awaitable[Result]] | None = None
-    context: Context | None = None
-    started: bool = False
-    result: Result | None = None
+    work: Work | None = None
+    started: float | None = None
+    duration_ms: int = 0
+    outcome: Outcome | None = None
     reported: bool = False
+
+    @property
+    def only_reads(self) -> bool:
+        return self.tool is not None and self.tool.risk == "read"
 
 
 class Dispatcher:
-    def __init__(self, runtime: Runtime, channel: Channel) -> None:
-        self.repeats = 0
-        self._runtime, self._channel = runtime, channel
-        self._last: object = None
+    def __init__(
+        self, session: Recorder, executor: Executor, hooks: HookPoints, channel: Channel
+    ) -> None:
+        self._session = session
+        self._executor = executor
+        self._hooks = hooks
+        self._channel = channel
+        self._last_exchange: object = None
+        self._repeats = 0
 
-    async def dispatch(self, reply: Reply, step: int) -> None:
-        self._reply, self._step = reply, step
-        jobs = [_Job(call) for call in reply.calls]
+    async def dispatch(
+        self, replied: Replied, tools: Mapping[str, Tool], budget: Budget
+    ) -> None:
+        slots = [_slot(call, tools) for call in replied.reply.calls]
+        figures = budget.figures(replied)
         try:
-            await self._runtime.window.measure()
-            for group in self._groups(jobs):
-                for job in group:
-                    await self._channel.emit(self._announcement(job))
-                    await self._guarded(job, partial(self._admit, job))
-                await self._run([job for job in group if job.result is None])
-                for job in group:
-                    await self._channel.emit(self._report(job))
-                    if job.result and job.result.alert:
-                        await self._channel.emit(notice(job.result.alert))
+            for group in _groups(slots):
+                for slot in group:
+                    await self._channel.emit(_announce(slot, figures))
+                    await self._admit(slot, list(tools))
+                await self._run_together([slot for slot in group if slot.work])
+                for slot in group:
+                    await self._conclude(slot, figures)
         except BaseException:
-            self._abandon(jobs)
+            self._abandon(slots, figures)
             raise
+        if self._repeats >= STOP_AT:
+            raise BudgetSpent(
+                f"Stopped: the model made the same call {STOP_AT} times in a row, "
+                "with the same result"
+            )
 
-    def _groups(self, jobs: list[_Job]) -> list[list[_Job]]:
-        """Neighbouring read-only calls go together; every other call is alone."""
-        groups: list[list[_Job]] = []
-        reading = False
-        for job in jobs:
-            tool = self._runtime.tools.get(job.call.name)
-            reads = tool is not None and tool.risk == "read"
-            if not (reads and reading):
-                groups.append([])
-            groups[-1].append(job)
-            reading = reads
-        return groups
+    async def _admit(self, slot: _Slot, names: list[str]) -> None:
+        admitted = await self._judge(slot, names)
+        if isinstance(admitted, Work):
+            slot.work = admitted
+        else:
+            self._record(slot, admitted)
 
-    async def _admit(self, job: _Job) -> None:
-        runtime, call, emit = self._runtime, job.call, self._channel.emit
-        bench, tool = runtime.bench, runtime.tools.get(call.name)
-        if tool is None:
-            names = list(runtime.tools)
-            raise ToolError(
-                f"There is no tool {call.name!r}.{suggest(call.name, names)} The tools are: {', '.join(names)}.",
-                "invalid_args",
+    async def _judge(self, slot: _Slot, names: list[str]) -> Work | Outcome:
+        call = slot.call
+        if slot.tool is None:
+            missing = f"There is no tool {call.name!r}.{suggest(call.name, names)}"
+            return Outcome(
+                f"{missing} The tools are: {', '.join(names)}.", "invalid_args"
             )
         if call.fault:
-            raise ToolError(call.fault, "invalid_args")
-        args = tool.validate(call.params)
+            return Outcome(call.fault, "invalid_args")
+        verdict = await self._hooks.before(call)
+        if verdict.block:
+            return Outcome(f"A hook blocked this call: {verdict.block}", "denied")
+        if verdict.params is not None:
+            slot.call = replace(call, params=verdict.params)
+        return await self._executor.admit(slot.tool, slot.call, verdict.permission)
 
-        async def permit(effect: Effect) -> None:
-            await runtime.gate.admit(
-                call, effect, lambda: bench.preview(tool, context, args)
-            )
-
-        job.context = context = bench.context(
-            call, runtime.window.output_limit, emit, permit
-        )
-        await permit(await bench.describe(tool, context, args, emit))
-        job.run = partial(bench.perform, call, tool, context, args, emit)
-
-    async def _run(self, jobs: list[_Job]) -> None:
-        async def run(job: _Job) -> None:
-            assert job.run
-            job.started = True
-            await self._guarded(job, job.run)
-
+    async def _run_together(self, slots: list[_Slot]) -> None:
         self._channel.check()
-        if len(jobs) == 1:
-            return await run(jobs[0])
+        if len(slots) == 1:
+            await self._run(slots[0])
+            return
         try:
-            async with anyio.create_task_group() as group:
-                for job in jobs:
-                    group.start_soon(run, job)
+            async with asyncio.TaskGroup() as group:
+                for slot in slots:
+                    group.create_task(self._run(slot))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
+        self._channel.check()  # a task group passes over a task that was cancelled
 
-    async def _guarded(
-        self, job: _Job, work: Callable[[], Awaitable[Result | None]]
-    ) -> None:
-        """Turns a failure into a result for the model, unless it is one that must end the turn."""
-        try:
-            result = await work()
-        except (SessionError, ConfigError):
-            raise
-        except ToolError as error:
-            result = Result(str(error), error.kind)
-        except Exception as error:
-            full = isinstance(error, OSError) and error.errno in (
-                errno.ENOSPC,
-                errno.EDQUOT,
-            )
-            advice = (
-                "Tell the user that the disk is full"
-                if full
-                else "Check the arguments, or try another way"
-            )
-            result = Result(
-                f"{job.call.name} failed: {type(error).__name__}: {error}. {advice}.",
-                "failed",
-            )
-        if result:
-            self._record(job, result)
+    async def _run(self, slot: _Slot) -> None:
+        assert slot.work
+        slot.started = time.monotonic()
+        self._record(slot, await slot.work.run())
 
-    def _record(self, job: _Job, result: Result) -> None:
-        call, bench = job.call, self._runtime.bench
-        # Undecodable bytes in a file name become escapes, which any request can carry.
-        text = result.output.encode(errors="backslashreplace").decode() + (
-            f"\n[{result.alert}]" if result.alert else ""
-        )
-        result.output = (
-            clip(bench.secrets.mask(text), self._runtime.window.output_limit + 500)
-            or "[No output.]"
-        )
-        same = (call.name, json.dumps(call.params, sort_keys=True), result.output)
-        self.repeats, self._last = self.repeats + 1 if same == self._last else 1, same
-        if self.repeats >= WARN_AT and result.error != "interrupted":
-            result.output += REPEATED
-        job.result = result
-        command = (
-            call.params.get("command", "")
-            if call.name == "bash" and job.started
-            else ""
-        )
-        bench.session.record(
-            "result",
-            id=call.id,
-            output=result.output,
-            error=result.error,
-            seen=result.seen,
-            command=str(command),
+    async def _conclude(self, slot: _Slot, figures: StepFigures) -> None:
+        outcome = slot.outcome
+        if outcome is None:
+            raise asyncio.CancelledError  # as the tool itself was
+        await self._channel.emit(_report(slot, figures))
+        if outcome.alert:
+            await self._channel.emit(notice(outcome.alert))
+        if slot.work:
+            await self._hooks.after(slot.call, outcome)
+
+    def _record(self, slot: _Slot, outcome: Outcome) -> None:
+        call = slot.call
+        if self._count_repeats(call, outcome) >= WARN_AT:
+            outcome = replace(outcome, output=outcome.output + REPEATED)
+        slot.outcome = outcome
+        command = ""
+        if slot.started is not None:
+            slot.duration_ms = round((time.monotonic() - slot.started) * 1000)
+            command = str(call.params.get("command", "")) if call.name == "bash" else ""
+        self._session.append(
+            Answered(
+                call.id,
+                outcome.output,
+                outcome.error,
+                outcome.images,
+                outcome.seen,
+                command,
+                outcome.brief,
+                outcome.waiting,
+            )
         )
 
-    def _abandon(self, jobs: list[_Job]) -> None:
+    def _count_repeats(self, call: Call, outcome: Outcome) -> int:
+        """How often in a row this call has had this result. Waiting for a job does not count."""
+        exchange = (call.name, json.dumps(call.params, sort_keys=True), outcome.output)
+        counts = not outcome.waiting and outcome.error != "interrupted"
+        again = counts and exchange == self._last_exchange
+        self._repeats = self._repeats + 1 if again else 1
+        self._last_exchange = exchange
+        return self._repeats
+
+    def _abandon(self, slots: list[_Slot], figures: StepFigures) -> None:
         """Answers the cut call and those behind it. It cannot wait: the turn is being stopped."""
-        for job in jobs:
-            if job.result is None:
-                so_far = job.context.so_far() if job.context else ""
+        for slot in slots:
+            if slot.outcome is None:
                 with suppress(
                     SessionError
-                ):  # the history answers a call that has no record
-                    self._record(
-                        job,
-                        Result(
-                            f"{so_far}\n{INTERRUPTED}".lstrip()
-                            if job.started
-                            else NOT_RUN,
-                            "interrupted",
-                        ),
-                    )
-            if not job.announced:
-                self._channel.post(self._announcement(job))
-            if not job.reported:
-                self._channel.post(self._report(job))
+                ):  # the history answers a call with no record
+                    self._record(slot, _cut_short(slot))
+            if not slot.announced:
+                self._channel.post(_announce(slot, figures))
+            if not slot.reported:
+                self._channel.post(_report(slot, figures))
 
-    def _announcement(self, job: _Job) -> Event:
-        job.announced = True
-        return {
-            "type": "tool_call",
-            "id": job.call.id,
-            "tool": job.call.name,
-            "params": deep(job.call.params, self._runtime.bench.secrets.mask),
-            "step": self._step,
-            "max_steps": self._runtime.settings.max_steps,
-            "duration_ms": self._reply.duration_ms,
-            "tokens": self._reply.usage["output"],
-        }
 
-    def _report(self, job: _Job) -> Event:
-        result, job.reported = job.result, True
-        assert result
-        return {
-            "type": "tool_result",
-            "id": job.call.id,
-            "tool": job.call.name,
-            "success": result.error is None,
-            "output": result.output,
-            "step": self._step,
-            "error": result.error,
-            "diff": whole(self._runtime.bench.secrets.mask(result.diff)),
-        }
+def _slot(call: Call, tools: Mapping[str, Tool]) -> _Slot:
+    tool = find_tool(call.name, tools)
+    if tool:
+        call = replace(call, name=tool.name, params=tool.normalise(call.params))
+    return _Slot(call, tool)
+
+
+def _groups(slots: list[_Slot]) -> list[list[_Slot]]:
+    """Neighbouring read-only calls go together; every other call is alone."""
+    groups: list[list[_Slot]] = []
+    for slot in slots:
+        if groups and slot.only_reads and groups[-1][-1].only_reads:
+            groups[-1].append(slot)
+        else:
+            groups.append([slot])
+    return groups
+
+
+def _cut_short(slot: _Slot) -> Outcome:
+    if not slot.work or slot.started is None:
+        return Outcome(NOT_RUN, "interrupted", brief="not run")
+    printed = slot.work.so_far()
+    output = f"{printed}\n{INTERRUPTED}".lstrip()
+    return Outcome(output, "interrupted", brief="stopped", printed=printed)
+
+
+def _announce(slot: _Slot, figures: StepFigures) -> ToolCall:
+    slot.announced = True
+    return {
+        "type": "tool_call",
+        "id": slot.call.id,
+        "tool": slot.call.name,
+        "params": deepcopy(slot.call.params),  # the consumer's own copy
+        **figures,
+    }
+
+
+def _report(slot: _Slot, figures: StepFigures) -> ToolResult:
+    outcome = slot.outcome
+    assert outcome
+    slot.reported = True
+    complaint = outcome.output.partition("\n")[0] if outcome.error else ""
+    return {
+        "type": "tool_result",
+        "id": slot.call.id,
+        "tool": slot.call.name,
+        "step": figures["step"],
+        "success": outcome.error is None,
+        "error": outcome.error,
+        "output": outcome.output,
+        "brief": outcome.brief or complaint,
+        "diff": outcome.diff,
+        "printed": outcome.printed,
+        "exit_status": outcome.exit_status,
+        "duration_ms": slot.duration_ms,
+    }

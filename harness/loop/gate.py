@@ -1,132 +1,145 @@
 """Applies the policy to a call, asks whoever can answer, and records both."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass, replace
+from copy import deepcopy
+from dataclasses import replace
+from typing import Protocol
 
+from harness.config.settings import Mode
+from harness.config.terms import Terms
+from harness.core.approval import Answer, ApprovalRequest, Approve
 from harness.core.errors import ConfigError, ToolError
-from harness.llm.entries import Call, Json
+from harness.core.messages import Call
+from harness.core.views import Rule, RuleKind
+from harness.loop.seams import HookPermission
 from harness.safety.effects import Effect
-from harness.safety.policy import Policy, decide
-from harness.session.session import Session
-from harness.util.text import deep
+from harness.safety.policy import Decision, Policy, decide
+from harness.session.records import Decided, PolicyChanged
+from harness.session.session import Recorder
 
-
-@dataclass(frozen=True)
-class ApprovalRequest:
-    tool: str
-    params: Json
-    reason: str  # why it asks, such as "runs a command"
-    preview: str  # the whole diff, command or URL
-    always: tuple[
-        str, ...
-    ]  # the rules that `Answer(always=True)` would add for this session
-
-
-@dataclass(frozen=True)
-class Answer:
-    allow: bool
-    reason: str = ""  # for the model, with a no
-    always: bool = False
-
-
+Preview = Callable[[], Awaitable[str]]
 NOBODY = Answer(False)  # stands for the answer where nobody can be asked
-Approve = Callable[[ApprovalRequest], Awaitable[bool | Answer | None]]
+
+
+class Rules(Protocol):
+    terms: Terms
+
+    def policy(self) -> Policy: ...
+
+    def add(self, kind: RuleKind, text: str, project: bool) -> Rule: ...
 
 
 class Gate:
     def __init__(
-        self,
-        session: Session,
-        policy: Callable[[], Policy],
-        approve: Approve | None,
-        mask: Callable[[str], str] = str,
+        self, session: Recorder, rulebook: Rules, approve: Approve | None
     ) -> None:
+        self.rulebook = rulebook
         self.approve = approve
-        self.grants: tuple[str, ...] = ()
-        self.unasked = False  # something was refused only because nobody could be asked
-        self._session, self._policy, self._mask = session, policy, mask
+        self.missed: list[Decision] = []  # refused only because nobody could be asked
+        self._session = session
         self._recorded: Policy | None = None
 
     async def admit(
-        self, call: Call, effect: Effect, preview: Callable[[], Awaitable[str]]
-    ) -> None:
-        """Returns if the call may have this effect, and raises `ToolError` if not."""
-        policy = self._policy()
-        if self.grants:
-            policy = replace(policy, allow=policy.allow + self.grants)
+        self, call: Call, effect: Effect, preview: Preview, hooks: HookPermission = None
+    ) -> Decision:
+        """Returns if the model's call may have this effect, and raises `ToolError` if not."""
+        policy = self.rulebook.policy()
         if policy != self._recorded:
-            self._session.record("policy", policy=asdict(policy))
+            self._session.append(PolicyChanged(policy))
             self._recorded = policy
-        decision, answer = decide(effect, policy), None
+        decision, answer = _with_hooks(decide(effect, policy), effect, hooks), None
         try:
-            if decision.verdict == "ask":
-                shown = (
-                    await preview()
-                )  # a call that cannot work fails here, and bothers nobody
-                answer = await self._ask(
-                    ApprovalRequest(
-                        call.name,
-                        deep(call.params, self._mask),
-                        decision.reason,
-                        self._mask(shown),
-                        () if decision.once else decision.grants,
-                    )
-                )
+            answer = await self._ask(call, decision, preview)
         finally:
-            facts = {
-                name: value
-                for name, value in vars(effect).items()
-                if value != getattr(_BLANK, name) or name == "risk"
-            }
-            self._session.record(
-                "decision",
-                id=call.id,
-                effect=facts,
-                verdict=decision.verdict,
-                reason=decision.reason,
-                answer=answer and asdict(answer),
+            self._session.append(
+                Decided(call.id, effect, decision.verdict, decision.reason, answer)
             )
-        if decision.verdict == "deny":
-            raise ToolError(decision.reason, "denied")
-        if decision.verdict == "allow":
-            return
-        if answer is None:
-            self.unasked = True
-            advice = (
-                "Call it without unsandboxed" if effect.unsandboxed else "Do without it"
-            )
-            why = (
-                f"this {decision.reason}, which needs approval, and nobody can be asked"
-            )
-            raise ToolError(
-                f"Not run: {why}. {advice}, or tell the user what you need.", "denied"
-            )
-        if not answer.allow:
-            advice = (
-                f"They said: {answer.reason}"
-                if answer.reason
-                else "Do not try it again; ask what they want."
-            )
-            raise ToolError(
-                f"The user denied this call, and it did not run. {advice}", "denied"
-            )
-        if answer.always or decision.once:
-            self.grants += decision.grants
+        self._enforce(decision, effect, answer)
+        # The rule that "always" has just added may come with a stricter sandbox.
+        return decide(effect, self.rulebook.policy()) if answer else decision
 
-    async def _ask(self, request: ApprovalRequest) -> Answer | None:
+    async def admit_chosen(
+        self, call: Call, effect: Effect, preview: Preview
+    ) -> Decision:
+        """For a check, hook or attachment. The user chose it, so the mode has no say.
+
+        The wall still holds, and a loss that undo could not make good still needs a yes.
+        """
+        policy = self.rulebook.policy()
+        policy = replace(
+            policy,
+            mode=Mode.AUTO,
+            allow=(*policy.allow, "read", "unsandboxed"),
+            deny=policy.deny if effect.risk == "read" else (),
+        )
+        decision = decide(replace(effect, understood=True), policy)
+        self._enforce(decision, effect, await self._ask(call, decision, preview))
+        return replace(decision, read_only=False)
+
+    async def _ask(
+        self, call: Call, decision: Decision, preview: Preview
+    ) -> Answer | None:
+        if decision.verdict != "ask":
+            return None
+        shown = (
+            await preview()
+        )  # a call that cannot work fails here, and bothers nobody
+        if not self.approve:
+            return None
+        always = () if decision.once else decision.grants
+        request = ApprovalRequest(
+            call.name, deepcopy(call.params), decision.reason, shown, always, call.id
+        )
         try:
-            answer = await self.approve(request) if self.approve else NOBODY
+            answer = await self.approve(request)
         except Exception as error:
             raise ConfigError(
                 f"The approve callback failed: {type(error).__name__}: {error}"
             ) from error
-        return (
-            None
-            if answer is NOBODY
-            else answer
-            if isinstance(answer, Answer)
-            else Answer(answer is True)
-        )
+        if answer is NOBODY:
+            return None
+        return answer if isinstance(answer, Answer) else Answer(answer is True)
+
+    def _enforce(
+        self, decision: Decision, effect: Effect, answer: Answer | None
+    ) -> None:
+        if decision.verdict == "allow":
+            return
+        if decision.verdict == "deny":
+            raise ToolError(decision.reason, "denied")
+        if answer is None:
+            self.missed.append(decision)
+            raise ToolError(_nobody_to_ask(decision, effect), "denied")
+        if not answer.allow:
+            advice = "Do not try it again; ask what they want."
+            if answer.reason:
+                advice = f"They said: {answer.reason}"
+            refusal = f"The user denied this call, and it did not run. {advice}"
+            raise ToolError(refusal, "denied")
+        if answer.always or answer.project or decision.once:
+            for rule in decision.grants:
+                self.rulebook.add("allow", rule, answer.project or decision.lasting)
+
+    def advice(self) -> str:
+        """How the user can allow what nobody could be asked about."""
+        ways = dict.fromkeys(each.advice for each in self.missed if each.advice)
+        told = "Something needed approval, and nobody could be asked."
+        return f"{told} To allow it: {'; '.join(ways)}" if ways else told
 
 
-_BLANK = Effect("read")
+def _with_hooks(decision: Decision, effect: Effect, hooks: HookPermission) -> Decision:
+    """A hook can answer a question or raise one. It cannot lift a refusal, or accept a loss."""
+    if hooks == "ask" and decision.verdict == "allow":
+        return Decision("ask", "was flagged by a hook")
+    if hooks == "allow" and decision.verdict == "ask":
+        return decision if effect.uncovered or effect.unsandboxed else Decision("allow")
+    return decision
+
+
+def _nobody_to_ask(decision: Decision, effect: Effect) -> str:
+    instead = "Call it without unsandboxed" if effect.unsandboxed else "Do without it"
+    remedy = f" (they can allow it with {decision.advice})" if decision.advice else ""
+    return (
+        f"Not run: this {decision.reason}, which needs approval, and nobody can be "
+        f"asked. {instead}, or tell the user what you need{remedy}."
+    )

@@ -1,13 +1,15 @@
 """Replies with no tool call that are nevertheless no answer, and what the model is told about them."""
 
-import re
-from collections.abc import Collection
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
-from harness.llm.entries import Reply
+from harness.config.terms import Terms
+from harness.core.messages import Reply
+from harness.loop import text_calls
+from harness.session.history import History
 
 
-class Nudge(NamedTuple):
+@dataclass(frozen=True)
+class Nudge:
     problem: str  # for the user
     advice: str  # for the model
     tries: int = 1
@@ -16,39 +18,46 @@ class Nudge(NamedTuple):
 
 CUT = Nudge(
     "The reply was cut by the output token limit.",
-    "Your reply was cut by the output token limit. Go on from where it stopped, and send less at once.",
+    "Your reply was cut by the output token limit. Go on from where it stopped, and "
+    "send less at once.",
     tries=3,
+)
+REPEATING = Nudge(
+    "The model kept repeating itself, so its reply was stopped.",
+    "Your reply kept repeating itself and was dropped. Start afresh: make a tool call, "
+    "or answer in a few sentences.",
 )
 EMPTY = Nudge(
     "The model sent an empty reply.",
-    "Your reply was empty, or held a call that the server could not read. The only tools are: {tools}. "
-    "Call one with valid JSON arguments, or give your answer.",
+    "Your reply was empty, or held a call that the server could not read. The only "
+    "tools are: {tools}. Call one with valid JSON arguments, or give your answer.",
     tries=2,
 )
 AS_TEXT = Nudge(
-    "The model wrote a tool call as text, which is never run.",
-    "You wrote a tool call as text, so nothing ran. Reply only with a real tool call: no code block, no explanation.",
+    "The model wrote a tool call as text, which was not run.",
+    "Your reply holds a tool call written as text, so nothing ran. If you meant to make "
+    "that call, send it alone, with no other words; the tools are: {tools}. If not, "
+    "give your answer.",
+    tries=2,
 )
-FILTERED = Nudge("The provider's content filter stopped the reply.", "", tries=0)
-_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
-_MARKUP = re.compile(
-    r"</?tool_call>|<function=|<[|｜]+DSML|<[|｜]tool.calls?.begin|\[TOOL_CALLS\]"
-)
+# It may be an answer about tool calls, so a second one stands.
+MAYBE_AS_TEXT = replace(AS_TEXT, tries=1, fatal=False)
 
 
-def nudge_for(reply: Reply, tools: Collection[str]) -> Nudge | None:
+def nudge_for(reply: Reply, history: History, terms: Terms) -> Nudge | None:
+    if reply.finish == "refusal":
+        return None
+    if reply.finish == "repeated":
+        return REPEATING
     if reply.finish == "length":
         return CUT
-    if reply.finish == "content_filter":
-        return FILTERED
     if not reply.text.strip():
         return EMPTY
-    if _MARKUP.search(_CODE.sub("", reply.text)):
+    if terms.task.schema is not None:
+        return None  # the schema judges it
+    if text_calls.has_markup(reply.text):
         return AS_TEXT
-    named = re.search(r'\{\s*"name":\s*"(\w+)",\s*"(arguments|parameters)"', reply.text)
-    if not (named and named[1] in tools):
-        return None
-    # Among other words it may be an answer about tool calls, so there a second one stands.
-    return AS_TEXT._replace(
-        fatal=bool(re.fullmatch(r"(?s)\s*(<\w+>)?\s*\{.*\}\s*(</\w+>)?\s*", reply.text))
-    )
+    call = text_calls.lone_call(reply.text)
+    if call and not text_calls.is_quoted(call, history.conversation.messages):
+        return AS_TEXT
+    return MAYBE_AS_TEXT if text_calls.mentions_call(reply.text) else None

@@ -2,186 +2,183 @@
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Mapping
 
-from harness.core.errors import BudgetSpent, HarnessError, ModelError, SessionError
-from harness.core.events import FileStat, Status, notice
-from harness.llm.calls import new_id
-from harness.llm.entries import Reply
-from harness.loop import check
+from harness.config.terms import Terms
+from harness.core.errors import BudgetSpent, Halted, HarnessError, ModelError
+from harness.core.events import Status, notice
 from harness.loop.budget import Budget
 from harness.loop.channel import Channel
-from harness.loop.deltas import MaskedDeltas
-from harness.loop.dispatch import STOP_AT, Dispatcher
+from harness.loop.dispatch import Dispatcher
+from harness.loop.gate import Gate
+from harness.loop.hooks import HookPoints
 from harness.loop.nudges import CUT, nudge_for
-from harness.loop.runtime import Runtime
-from harness.session import diffs
+from harness.loop.seams import Executor, Model
+from harness.loop.stops import StopChecks
+from harness.loop.summary import summarise
+from harness.safety.effects import Risk
 from harness.session.history import Turn
-from harness.util.text import whole
-from harness.util.threads import to_the_end
+from harness.session.records import Began, Noted, Replied, Steered
+from harness.session.session import Recorder
+from harness.tools.base import Tool
+from harness.tools.toolbox import offered
+from harness.util.threads import seen_through
+
+REFUSED = "The model, or its provider's content filter, refused to go on."
 
 
 class Loop:
     """One run of a turn. All that it must remember goes to the journal, so it can stop at any await."""
 
-    def __init__(self, runtime: Runtime, channel: Channel) -> None:
-        self._runtime, self._channel, self._emit = runtime, channel, channel.emit
-        self._session = runtime.bench.session
-        self._budget = Budget(runtime.settings)
-        self._dispatcher = Dispatcher(runtime, channel)
+    def __init__(
+        self,
+        session: Recorder,
+        model: Model,
+        executor: Executor,
+        gate: Gate,
+        channel: Channel,
+        steering: deque[Steered],
+    ) -> None:
+        self._session = session
+        self._model = model
+        self._executor = executor
+        self._gate = gate
+        self._channel = channel
+        self._steering = steering
+        self._hooks = HookPoints(session, executor, channel.emit)
+        self._stops = StopChecks(session, executor, self._hooks, channel.emit)
+        self._dispatcher = Dispatcher(session, executor, self._hooks, channel)
+        self._budget = Budget(self._terms)
         self._nudged: Counter[str] = Counter()
-        self._turn: Turn | None = None
+        self._turn: Turn | None = None  # once the prompt is recorded
+
+    @property
+    def _terms(self) -> Terms:
+        return self._gate.rulebook.terms
 
     async def run(self, begin: Callable[[], Awaitable[None]]) -> None:
         """Ends with a summary, however it ends. `begin` records the prompt."""
-        post, seconds = self._channel.post, self._runtime.settings.max_seconds
         status: Status
+        limit = None
         try:
-            await begin()
-            self._turn = self._session.history.turns[-1]
-            self._budget.count_from(self._session.history.usages)
-            while self._session.notices:
-                await self._emit(notice(self._session.notices.pop(0)))
-            try:
-                async with asyncio.timeout(seconds):
-                    status = await self._work()
-            except TimeoutError:
-                raise BudgetSpent(
-                    f"Stopped at the limit of {seconds:g} seconds (max_seconds)."
-                ) from None
+            await seen_through(
+                self._begin(begin)
+            )  # an interrupt must not lose the prompt
+            async with self._budget.clock():
+                status = await self._work()
         except asyncio.CancelledError:
             status = "interrupted"
-            post(
-                {
-                    "type": "interrupted",
-                    "step": self._budget.steps,
-                    "message": "Interrupted.",
-                }
+            step = self._budget.steps
+            self._channel.post(
+                {"type": status, "step": step, "message": "Interrupted."}
             )
-        except (HarnessError, OSError) as error:
-            status = "budget" if isinstance(error, BudgetSpent) else "error"
-            post(
-                {
-                    "type": "error",
-                    "message": self._runtime.bench.secrets.mask(str(error)),
-                }
-            )
+        except Exception as error:
+            status = _status_after(error)
+            limit = error.limit if isinstance(error, BudgetSpent) else None
+            self._channel.post({"type": "error", "message": _explain(error)})
         self._channel.ending = True
-        await self._close(status)
+        summary = await summarise(
+            self._session,
+            self._turn,
+            status,
+            self._executor,
+            self._budget,
+            self._channel.post,
+        )
+        summary["limit"] = limit
+        summary["output"] = self._stops.output if status == "done" else None
+        self._channel.post(summary)
+
+    async def _begin(self, begin: Callable[[], Awaitable[None]]) -> None:
+        await begin()
+        self._turn = self._session.history.turns[-1]
+        self._budget.count_from(self._session.history.usages)
 
     async def _work(self) -> Status:
-        session, steering, failures = self._session, self._runtime.steering, 0
-        self._runtime.gate.unasked = False
-        check.refuse_walled(self._runtime)
+        self._gate.missed.clear()
+        self._channel.check()
+        self._session.append(Began(self._terms, _risks(await self._executor.tools())))
+        await self._hooks.session_start()
         while True:
             self._channel.check()
-            while steering:
-                session.record("steer", text=steering.popleft())
-            if session.history.awaits_reply:
+            while self._steering:
+                self._session.append(self._steering.popleft())
+            await self._hooks.screen_prompts()
+            if self._session.history.conversation.awaits_reply:
                 await self._step()
                 continue
-            if (
-                self._turn
-                and self._turn.brief.get("planning")
-                and not self._turn.changes
-            ):
-                session.record("note", text="No plan is saved yet. Call write_plan.")
-                if (failures := failures + 1) > 1:
-                    raise ModelError(
-                        "The model wrote no plan. Continue to try again, or say more about the task."
-                    )
-                continue
-            verdict = await check.verify(self._runtime, self._emit)
-            if verdict:
-                await self._emit(verdict)
-            if verdict and not verdict["passed"]:
-                if (failures := failures + 1) > check.MAX_FEEDBACK:
-                    return "check_failed"
-                session.record("note", text=check.FEEDBACK.format_map(verdict))
-            elif not steering:
-                return "needs_approval" if self._runtime.gate.unasked else "done"
+            objection = await self._stops.first_objection(self._terms)
+            if objection and objection.final:
+                return "check_failed"
+            if objection:
+                self._session.append(Noted(objection.feedback))
+            elif not self._steering:
+                return await self._conclude()
 
     async def _step(self) -> None:
         self._budget.take_step()
-        reply, step = await self._ask(), self._budget.steps
-        nudge = None if reply.calls else nudge_for(reply, self._runtime.tools)
-        self._session.record("reply", reply=reply.to_json())
-        if reply.calls:
-            self._nudged.clear()
-            if reply.finish == "length":
-                self._channel.post(notice(CUT.problem))
-            await self._dispatcher.dispatch(reply, step)
-            if self._dispatcher.repeats >= STOP_AT:
-                raise BudgetSpent(
-                    f"Stopped: the model made the same call {STOP_AT} times in a row, with the same result."
-                )
+        tools = await self._executor.tools()
+        specs = [tool.spec for tool in offered(tools, self._terms)]
+        for note in await self._executor.news():
+            self._session.append(note)
+        began = time.monotonic()
+        reply = await self._model.ask(specs, self._channel.emit)
+        replied = Replied(reply, round((time.monotonic() - began) * 1000))
+        self._session.append(replied)
+        if not reply.calls:
+            await self._end_step(replied, [spec.name for spec in specs])
             return
-        self._nudged.update([nudge.problem] if nudge else [])
-        again = nudge is not None and self._nudged[nudge.problem] <= nudge.tries
-        if nudge and nudge.advice and (again or nudge.fatal):
+        self._nudged.clear()
+        if reply.finish == "length":
+            self._channel.post(notice(CUT.problem))
+        await self._dispatcher.dispatch(replied, tools, self._budget)
+
+    async def _end_step(self, replied: Replied, tools: list[str]) -> None:
+        """Takes a reply with no calls as the answer, or asks again if it is none."""
+        reply = replied.reply
+        nudge = nudge_for(reply, self._session.history, self._terms)
+        asks_again = False
+        if nudge:
+            self._nudged[nudge.problem] += 1
+            asks_again = self._nudged[nudge.problem] <= nudge.tries
+        if nudge and (asks_again or nudge.fatal):
             # Recorded before any wait, so that a stop cannot lose it.
-            self._session.record(
-                "note", text=nudge.advice.format(tools=", ".join(self._runtime.tools))
-            )
-        await self._emit(
+            self._session.append(Noted(nudge.advice.format(tools=", ".join(tools))))
+        await self._channel.emit(
             {
                 "type": "step_end",
-                "step": step,
-                "max_steps": self._runtime.settings.max_steps,
                 "kind": "text",
-                "duration_ms": reply.duration_ms,
-                "tokens": reply.usage["output"],
                 "cut": nudge is CUT,
+                **self._budget.figures(replied),
             }
         )
-        if nudge and again:
-            await self._emit(notice(nudge.problem))
+        if reply.finish == "refusal":
+            raise Halted(REFUSED)
+        if nudge and asks_again:
+            await self._channel.emit(notice(nudge.problem))
         elif nudge and nudge.fatal:
-            raise ModelError(
-                f"{nudge.problem} Continue to try again, or use another model."
-            )
+            advice = "Continue to try again, or use another model."
+            raise ModelError(f"{nudge.problem} {advice}")
 
-    async def _ask(self) -> Reply:
-        deltas, began = (
-            MaskedDeltas(self._runtime.bench.secrets, self._emit),
-            time.monotonic(),
-        )
-        reply = await self._runtime.window.ask(deltas.emit)
-        await deltas.flush()
-        reply.duration_ms = round((time.monotonic() - began) * 1000)
-        taken = self._session.history.call_ids
-        for call in reply.calls:
-            call.id = (
-                new_id() if call.id in taken else call.id
-            )  # some servers number each reply from 0
-            taken.add(call.id)
-        return reply
+    async def _conclude(self) -> Status:
+        if not self._gate.missed:
+            return "done"
+        await self._channel.emit(notice(self._gate.advice()))
+        return "needs_approval"
 
-    async def _close(self, status: Status) -> None:
-        turn, usage = self._turn, self._budget.usage
-        changes = diffs.files([turn] if turn else [])
-        stats: list[FileStat] = []
-        with suppress(SessionError):  # the summary is still owed when the disk is full
-            if turn:
-                self._session.record("end", status=status)
-            if changes:
-                stats = await to_the_end(
-                    lambda: diffs.stats(changes, self._session.snapshots)
-                )
-        self._channel.post(
-            {
-                "type": "summary",
-                "steps": self._budget.steps,
-                "duration_ms": self._budget.duration_ms,
-                "tokens": usage["output"],
-                "status": status,
-                "files_changed": list(map(whole, changes)),
-                "usage": usage,
-                "session": self._session.id,
-                "diffstat": stats,
-                "commands": list(turn.commands) if turn else [],
-                "check_passed": turn.check_passed if turn else None,
-            }
-        )
+
+def _risks(tools: Mapping[str, Tool]) -> dict[str, Risk]:
+    return {name: tool.risk for name, tool in tools.items()}
+
+
+def _status_after(error: Exception) -> Status:
+    if isinstance(error, BudgetSpent):
+        return "budget"
+    return "refused" if isinstance(error, Halted) else "error"
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, HarnessError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,111 +1,79 @@
-"""Finding sessions in the state folder, and keeping what is stored beside them within bounds."""
+"""Finding sessions in the state folder."""
 
-import fcntl
 import hashlib
 import json
 import os
 import re
-import shutil
-from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO
 
 from harness.core.errors import SessionError
+from harness.core.views import SessionInfo
+from harness.util.text import brief
 
-STORE_BYTES = 2 << 30
-
-
-class Listing(NamedTuple):
-    id: str
-    updated: float
-    origin: str
-    workspace: str
-    title: str
-    path: Path
+UNREADABLE = "(damaged, or from a newer version)"
 
 
-def shelf(workspace: Path) -> str:
-    """The name of the folder that holds this workspace's journals."""
-    return hashlib.sha1(bytes(workspace)).hexdigest()[:12]
+def shelf(state: Path, workspace: Path) -> Path:
+    """The folder that holds this workspace's journals."""
+    return state / "sessions" / hashlib.sha1(bytes(workspace)).hexdigest()[:12]
 
 
-def _listing(path: Path) -> Listing:
-    with path.open("rb") as file:
-        updated = os.fstat(file.fileno()).st_mtime
-        try:
-            header = json.loads(file.readline())
-            return Listing(
-                path.stem,
-                updated,
-                header["origin"],
-                header["workspace"],
-                header["title"],
-                path,
-            )
-        except (ValueError, KeyError, TypeError):
-            return Listing(
-                path.stem,
-                updated,
-                "unknown",
-                "",
-                "(damaged, or from a newer version)",
-                path,
-            )
+def folder(state: Path, id: str) -> Path:
+    """Where a session keeps saved output and the logs of its jobs."""
+    return state / "store" / id
 
 
-def sessions(state: Path, workspace: Path | None) -> list[Listing]:
+def sessions(state: Path, workspace: Path | None) -> list[SessionInfo]:
     """The sessions of a workspace, or of all, the last used first."""
-    paths = state.glob(f"sessions/{shelf(workspace) if workspace else '*'}/*.jsonl")
-    return sorted(
-        (_listing(path) for path in paths if path.stat().st_size),
-        key=lambda each: -each.updated,
-    )
+    if workspace:
+        paths = shelf(state, workspace).glob("*.jsonl")
+    else:
+        paths = state.glob("sessions/*/*.jsonl")
+    found = (_describe(path) for path in paths if path.stat().st_size)
+    return sorted(found, key=lambda each: -each.updated)
 
 
-def own_sessions(state: Path, workspace: Path) -> list[Listing]:
-    """The command line's sessions. A damaged one stays in, so that it is named rather than passed over."""
+def own_sessions(state: Path, workspace: Path) -> list[SessionInfo]:
+    """Those that no script began. A damaged one stays in, so that it is named."""
     return [each for each in sessions(state, workspace) if each.origin != "api"]
 
 
-def find(state: Path, workspace: Path, id: str | None) -> Listing:
-    """The session with this id or start of one; with none, the command line's latest in the workspace."""
+def find(state: Path, workspace: Path, id: str | None) -> SessionInfo:
+    """The session with this id or start of one; with none, the workspace's latest."""
     if id is None:
-        for listing in own_sessions(state, workspace):
-            return listing
-        raise SessionError(f"There is no session in {workspace} yet.")
-    paths = (
-        sorted(state.glob(f"sessions/*/{id.lower()}*.jsonl"))
-        if re.fullmatch(r"[\w-]+", id)
-        else []
-    )
+        own = own_sessions(state, workspace)
+        if not own:
+            raise SessionError(f"There is no session in {workspace} yet.")
+        # An editor opens sessions that may never get a prompt.
+        return next((each for each in own if each.title), own[0])
+    paths = []
+    if re.fullmatch(r"[\w-]+", id):
+        paths = sorted(state.glob(f"sessions/*/{id.lower()}*.jsonl"))
     if len(paths) != 1:
         problem = (
             f"{len(paths)} sessions start with" if paths else "There is no session"
         )
         raise SessionError(f"{problem} {id!r}. `mini-harness sessions` lists them.")
-    return _listing(paths[0])
+    return _describe(paths[0])
 
 
-def prune(state: Path, limit: int = STORE_BYTES) -> None:
-    """Removes the oldest snapshots and saved output of closed sessions until the rest fit `limit`."""
-    folders = []
-    for folder in state.glob("store/*"):
-        with suppress(OSError):  # another process may be pruning too
-            size = sum(file.stat().st_size for file in folder.iterdir())
-            folders.append((folder.stat().st_mtime, size, folder))
-    excess = sum(size for _, size, _ in folders) - limit
-    for _, size, folder in sorted(folders):
-        if excess > 0 and not any(
-            map(in_use, state.glob(f"sessions/*/{folder.name}.jsonl"))
-        ):
-            shutil.rmtree(folder, ignore_errors=True)
-            excess -= size
-
-
-def in_use(journal: Path) -> bool:
-    with journal.open("rb") as file:
+def _describe(path: Path) -> SessionInfo:
+    with path.open("rb") as file:
+        updated = os.fstat(file.fileno()).st_mtime
         try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+            header = json.loads(file.readline())
+            title = header["title"] or _first_prompt(file)
+            origin, workspace = header["origin"], header["workspace"]
+        except (ValueError, KeyError, TypeError):
+            origin, workspace, title = "unknown", "", UNREADABLE
+    return SessionInfo(path.stem, updated, origin, workspace, title, path)
+
+
+def _first_prompt(file: BinaryIO) -> str:
+    """The title of a session that was opened before it had a prompt."""
+    for line in islice(file, 20):
+        if line.startswith(b'{"type":"turn"') and line.endswith(b"\n"):
+            return brief(json.loads(line)["prompt"], 80)
+    return ""

@@ -1,25 +1,18 @@
-"""The view of a journal: records in, a conversation that every provider accepts out.
-
-Nothing here touches a file. Ctrl+C, `break` and a crash need no repair, because a call without a
-result is answered by the view itself.
-"""
+"""The view of a journal: records in; turns and a conversation out. Nothing here touches a file."""
 
 from dataclasses import dataclass, field, replace
 
-from harness.core.events import Usage
-from harness.llm.entries import Entry, Json, Message, Reply
-from harness.session import lineage
-from harness.session.states import Change, Changes, same
-from harness.util.text import clip, deep
+from harness.config.terms import Task, Terms
+from harness.core.changes import Footprint
+from harness.core.events import Status, Usage
+from harness.core.messages import Message, Reply, Result, user_message
+from harness.session import records
+from harness.session.conversation import Conversation, intact
+from harness.session.records import CHECK, HOOK, JOBS, PRELUDE, Record
+from harness.session.shrinking import compacted
+from harness.undo.states import blob
 
-NOT_RUN = "Not run: the turn stopped before this call started."
-UNKNOWN = (
-    "Outcome unknown: the harness stopped while this call was running. It may have done all, part or "
-    "none of its work. Look before you repeat it."
-)
-UNSTASHED = "The turn took an entry from the stash, and undo does not put it back. `git stash store {}` does."
-OLD_OUTPUT = 200  # characters that a compaction leaves of old tool output
-CHECK = "check"  # the call id under which a check's changes are recorded
+FROM_HOOK = "[harness] A hook of the user's says:\n{}"
 
 
 @dataclass
@@ -27,245 +20,212 @@ class Turn:
     """One prompt and all that followed from it."""
 
     prompt: str
-    brief: Json
-    before: tuple[
-        list[Entry], int, dict[str, str]
-    ]  # the conversation, its length and the files seen
-    instructions: list[str] = field(
-        default_factory=list
-    )  # the prompt as sent, then what the user added
-    changes: Changes = field(default_factory=dict)
-    calls: list[lineage.Call] = field(default_factory=list)
-    touched: set[str] = field(
-        default_factory=set
-    )  # by tool calls, where `changes` also has the check's
-    shared: set[str] = field(
-        default_factory=set
-    )  # also changed by the user, between calls or after a crash
-    notes: list[str] = field(default_factory=list)  # what undo cannot take back
-    stash: list[str] | None = None  # as the turn's first command found it
+    task: Task
+    before: Conversation
+    time: float  # of its latest run
+    terms: Terms | None = None
+    status: Status | None = None
+    records: list[Record] = field(default_factory=list)
+    instructions: list[str] = field(default_factory=list)  # all that the user said
+    footprints: list[Footprint] = field(default_factory=list)
+    by_model: list[Footprint] = field(default_factory=list)  # not by a check or hook
+    ignored: set[str] = field(default_factory=set)  # changed where scope does not count
     commands: list[str] = field(default_factory=list)
-    failures: dict[str, str] = field(
-        default_factory=dict
-    )  # by command, until that one succeeds
+    failures: dict[str, str] = field(default_factory=dict)  # until the command succeeds
     check_passed: bool | None = None
-    run: Json = field(default_factory=dict)  # the latest `run` record
-    status: str = ""
-    after: tuple[list[Entry], dict[str, str]] = field(
-        default_factory=lambda: ([], {})
-    )  # once undone
-    undone: Changes = field(default_factory=dict)
-    undone_at: float = 0
+    answer: str = ""  # the final reply, with the parts that the token limit split
+    cut: bool = False  # the latest reply is such a part
 
-    @property
-    def reversible(self) -> Changes:
-        return lineage.reversible(self.changes, self.calls)
+    def note_run(self, command: str, failure: str | None) -> None:
+        self.failures.pop(command, None)
+        if failure is not None:
+            self.failures[command] = failure
 
-    def absorb(self, record: Json) -> None:
-        call = {path: Change(*states) for path, states in record["files"].items()}
-        self.calls.append(lineage.Call(call, record["used"], record["deletes"]))
-        for path, (before, after) in call.items():
-            if earlier := self.changes.get(path):
-                if same(earlier.after, before):
-                    before = earlier.before
-                else:
-                    self.shared.add(
-                        path
-                    )  # going back further would lose the user's edit
-            self.changes[path] = Change(before, after)
-            if same(before, after):
-                del self.changes[path]
-                self.touched.discard(path)
+
+@dataclass(frozen=True)
+class Undoing:
+    """An undo that can still be redone. `turn` is None if only files moved."""
+
+    turn: Turn | None
+    after: Conversation
+    footprint: Footprint
+    time: float
 
 
 class History:
     def __init__(self) -> None:
-        self.system = Entry({"role": "system", "content": ""})
+        self.workspace = ""
+        self.last_run = 0.0  # its time, even if it has been undone
+        self.system = ""
+        self.conversation = Conversation()
         self.turns: list[Turn] = []
-        self.undone: list[Turn] = []
-        self.seen: dict[
-            str, str
-        ] = {}  # the fingerprint of each file as the model last saw it
+        self.undone: list[Undoing] = []
         self.usages: list[Usage] = []
-        self.call_ids = {CHECK}
-        self.written: set[str] = set()  # by write or edit
-        self.unsettled: Json | None = (
-            None  # a `start` whose changes are not yet recorded
-        )
-        self._entries: list[Entry] = []
-        self._open: Reply | None = None  # a reply with calls still to be answered
-        self._answers: dict[str, str] = {}
-        self._started: set[str] = set()
+        self.call_ids = {CHECK, HOOK, JOBS, PRELUDE}
+        self.unsettled: records.Started | None = None  # its changes are not recorded
+        self.reverted: list[str] = []  # files put back since the model last looked
+        self._prelude: list[Footprint] = []
 
-    @property
-    def entries(self) -> list[Entry]:
-        """The conversation, without the system message."""
-        return self._entries + self._results()
-
-    @property
-    def awaits_reply(self) -> bool:
-        return bool(
-            self._open
-            or (self._entries and self._entries[-1].message["role"] != "assistant")
-        )
-
-    def _results(self) -> list[Entry]:
-        results = []
-        for call in self._open.calls if self._open else ():
-            text = self._answers.get(
-                call.id, UNKNOWN if call.id in self._started else NOT_RUN
-            )
-            results.append(
-                Entry(
-                    {"role": "tool", "tool_call_id": call.id, "content": text},
-                    self._open,
-                )
-            )
-        return results
-
-    def _close(self) -> None:
-        self._entries += self._results()
-        self._open, self._answers, self._started = None, {}, set()
-
-    def _add(self, message: Message, reply: Reply | None = None) -> None:
-        self._close()
-        self._entries.append(Entry(message, reply))
-        self.undone.clear()
-
-    def apply(self, record: Json) -> None:
-        """Takes in one record. Raises `LookupError` or `TypeError` on one that makes no sense."""
-        match record["type"]:
-            case "system":
-                self.system = Entry({"role": "system", "content": record["text"]})
-            case "turn":
-                self._close()
-                before = (self._entries, len(self._entries), dict(self.seen))
-                text = record["prompt"] + record["attached"]
-                self.turns.append(
-                    Turn(record["prompt"], record["brief"], before, [text])
-                )
-                self.seen |= record["seen"]
-                self._add({"role": "user", "content": text})
-            case "run":
-                self.turns[-1].status, self.turns[-1].run = "", record
-            case "steer":
-                self.turns[-1].instructions.append(record["text"])
-                self._add({"role": "user", "content": record["text"]})
-            case "note":
-                self._add({"role": "user", "content": record["text"]})
-            case "reply":
-                self._reply(Reply.from_json(record["reply"]))
-            case "start" | "changes" | "result" | "check":
-                self._work(record, self.turns[-1])
-            case "compaction":
-                self._close()
-                self._entries = compacted(self._entries, record)
-                self.usages += record["usage"]
-            case "end":
-                self.turns[-1].status = record["status"]
-            case "undo":
-                self._close()
-                self.undone.append(turn := self.turns.pop())
-                turn.after, turn.undone_at = (self._entries, self.seen), record["time"]
-                turn.undone = {
-                    path: Change(*states) for path, states in record["files"].items()
-                }
-                entries, length, seen = turn.before
-                self._entries, self.seen = entries[:length], dict(seen)
-            case "redo":
-                self.turns.append(turn := self.undone.pop())
-                self._entries, self.seen = turn.after
-            case "session" | "policy" | "decision":
+    def apply(self, record: Record) -> None:
+        """Takes in one record. Raises `LookupError` for one that is out of place."""
+        match record:
+            case records.Header():
+                self.workspace = record.workspace
+            case records.SystemPrompt():
+                self.system = record.text
+            case records.Prompted():
+                self._prompt(record)
+            case records.Started():
+                self.conversation.start(record.id)
+                self.unsettled = record if record.mark else self.unsettled
+            case records.Changed():
+                self._change(record)
+            case records.Compacted():
+                self._compact(record)
+            case records.Undone():
+                self._undo(record)
+            case records.Redone():
+                self._redo(record)
+            case records.PolicyChanged() | records.Decided():
                 pass
-            case unknown:
-                raise KeyError(unknown)
+            case _:
+                self._within(self.turns[-1], record)
 
-    def _reply(self, reply: Reply) -> None:
-        self.usages.append(reply.usage)
-        if (
-            reply.text.strip() or reply.calls
-        ):  # providers reject an empty assistant message
-            self._add(reply.message(), reply)
-            self._open = reply if reply.calls else None
+    def _within(self, turn: Turn, record: Record) -> None:
+        turn.records.append(record)
+        match record:
+            case records.Began():
+                turn.terms, turn.status, turn.time = record.terms, None, record.time
+                self.last_run = record.time
+                self.undone.clear()
+            case records.Steered():
+                self._hear(turn, record.text, record)
+            case records.Noted():
+                self.conversation.add(user_message(record.text))
+                self.conversation.guides |= set(record.guides)
+            case records.Replied():
+                self._reply(turn, record.reply)
+            case records.Answered():
+                self._result(turn, record)
+            case records.Checked():
+                turn.check_passed = record.passed
+                turn.note_run(record.command, None if record.passed else record.output)
+            case records.Hooked():
+                self._hook(turn, record)
+            case records.Ended():
+                turn.status = record.status
+
+    def _prompt(self, record: records.Prompted) -> None:
+        turn = Turn(record.prompt, record.task, self.conversation.fork(), record.time)
+        turn.footprints, self._prelude = self._prelude, []
+        self.turns.append(turn)
+        self.undone.clear()
+        self.last_run = record.time
+        self.reverted = []
+        if record.briefing:
+            self.conversation.briefing = record.briefing
+            self.conversation.add(user_message(record.briefing))
+        self._hear(turn, record.prompt, record)
+
+    def _hear(
+        self, turn: Turn, text: str, record: records.Prompted | records.Steered
+    ) -> None:
+        message = user_message(text + record.attached, intact(record.images))
+        turn.instructions.append(message.text)
+        self.conversation.add(message)
+        self.conversation.unscreened += (message,)
+        self.conversation.seen |= record.seen
+
+    def _reply(self, turn: Turn, reply: Reply) -> None:
+        if reply.usage:
+            self.usages.append(reply.usage)
+        self.conversation.unscreened = ()
+        earlier = turn.answer if turn.cut else ""
+        turn.answer = "" if reply.calls else earlier + reply.text
+        turn.cut = reply.finish == "length"
+        if reply.finish == "refusal":
+            return  # providers refuse again when they get one back
+        if reply.text.strip() or reply.calls:  # and they reject an empty message
+            self.conversation.add(Message("assistant", reply.parts, reply.origin))
             self.call_ids.update(call.id for call in reply.calls)
 
-    def _work(self, record: Json, turn: Turn) -> None:
-        match record["type"]:
-            case "start":
-                self._started.add(record["id"])
-                turn.stash = record.get("stash") if turn.stash is None else turn.stash
-                self.written.update(list(record.get("files", ()))[-1:])
-                if "files" in record or "scan" in record:
-                    self.unsettled = record
-            case "changes":
-                self.unsettled = None
-                turn.absorb(record)
-                if record["files"] and record["id"] != CHECK:
-                    turn.touched.update(record["files"].keys() & turn.changes.keys())
-                    turn.check_passed = None if turn.check_passed else turn.check_passed
-                turn.shared.update(record["later"])
-                turn.notes += record["notes"]
-                turn.notes += (
-                    UNSTASHED.format(id)
-                    for id in record["unstashed"]
-                    if id in (turn.stash or ())
-                )
-            case "result":
-                self._answers[record["id"]] = record["output"]
-                self.seen |= record["seen"]
-                if command := record["command"]:
-                    turn.commands.append(command)
-                    turn.failures.pop(command, None)
-                    if record["error"] in ("failed", "timeout"):
-                        turn.failures[command] = record["output"]
-                if self._open and len(self._answers) == len(self._open.calls):
-                    self._close()
-            case "check":
-                turn.check_passed = record["passed"]
-                turn.failures.pop(record["command"], None)
-                if not record["passed"]:
-                    turn.failures[record["command"]] = record["output"]
-
-
-def shrink(entry: Entry, limit: int, prose: bool = False) -> Entry:
-    """The entry with its tool output or long arguments cut down; with `prose`, its text and reasoning too."""
-    message, reply = entry.message, entry.reply
-
-    def cut(text: str) -> str:
-        return clip(text, limit) if len(text) > limit + 100 else text
-
-    if (
-        message["role"] == "tool"
-        and (content := cut(message["content"])) != message["content"]
-    ):
-        return Entry(
-            message | {"content": content + "\n[Shortened to save context.]"}, reply
+    def _result(self, turn: Turn, record: records.Answered) -> None:
+        failed = record.error is not None
+        self.conversation.answer(
+            Result(record.id, record.output, intact(record.images), failed)
         )
-    if message["role"] == "assistant" and reply and entry.size > limit:
-        reply = replace(
-            reply,
-            calls=[
-                replace(call, params=deep(call.params, cut)) for call in reply.calls
-            ],
-        )
-        if prose:
-            reply = replace(
-                reply,
-                text=clip(reply.text, limit),
-                reasoning=clip(reply.reasoning, limit),
-            )
-        return Entry(reply.message(), reply)
-    return entry
+        self.conversation.seen |= record.seen
+        if record.command:
+            turn.commands.append(record.command)
+            broke = record.error in ("failed", "timeout")
+            turn.note_run(record.command, record.output if broke else None)
 
+    def _hook(self, turn: Turn, record: records.Hooked) -> None:
+        conversation, verdict = self.conversation, record.verdict
+        if record.event == "UserPromptSubmit" and conversation.unscreened:
+            message = conversation.unscreened[0]
+            conversation.unscreened = conversation.unscreened[1:]
+            if verdict.block or verdict.halt:
+                conversation.remove(message)
+                for each in self.turns:
+                    each.instructions = [
+                        text for text in each.instructions if text != message.text
+                    ]
+                return
+        if verdict.context and record.event not in ("Stop", "Notification"):
+            conversation.add_aside(FROM_HOOK.format(verdict.context))
 
-def compacted(entries: list[Entry], record: Json) -> list[Entry]:
-    """A new list, so that undo still has the old one. The last `keep` entries stay; the rest give way to
-    the `summary` or, with none, only lose their bulk."""
-    split = len(entries) - record["keep"]
-    tail = [
-        shrink(entry, record["clip"], prose=True) if record["clip"] else entry
-        for entry in entries[split:]
-    ]
-    if record["summary"]:
-        return [Entry({"role": "user", "content": record["summary"]}), *tail]
-    return [shrink(entry, OLD_OUTPUT) for entry in entries[:split]] + tail
+    def _change(self, record: records.Changed) -> None:
+        self.unsettled = None
+        if record.id == PRELUDE:
+            self._prelude.append(record.footprint)
+            return
+        turn, files = self.turns[-1], record.footprint.files
+        turn.footprints.append(record.footprint)
+        if record.id == JOBS:
+            return
+        if files and record.id not in (CHECK, HOOK):
+            turn.by_model.append(record.footprint)
+            turn.ignored.update(record.ignored)
+            if turn.check_passed:
+                turn.check_passed = None
+        self._follow(record)
+
+    def _follow(self, record: records.Changed) -> None:
+        """The agent's own change to a file that the model knew needs no fresh read."""
+        seen = self.conversation.seen
+        for name, change in record.footprint.files.items():
+            path = f"{self.workspace}/{name}"
+            known = seen.get(path)
+            if known and known.blob == blob(change.before) != blob(change.after):
+                outdated = known.outdated or record.id != HOOK
+                seen[path] = replace(known, blob=blob(change.after), outdated=outdated)
+
+    def _compact(self, record: records.Compacted) -> None:
+        conversation = self.conversation
+        conversation.rewrite(compacted(conversation.messages, record))
+        if record.summary:
+            conversation.guides = frozenset()
+        self.usages += record.usage
+
+    def _undo(self, record: records.Undone) -> None:
+        after, turn = self.conversation.fork(), None
+        if record.files_only:
+            self._move_files(record.footprint)
+        else:
+            turn = self.turns.pop()
+            self.conversation = turn.before.fork()
+        self.undone.append(Undoing(turn, after, record.footprint, record.time))
+
+    def _redo(self, record: records.Redone) -> None:
+        undoing = self.undone.pop()
+        self.conversation = undoing.after
+        if undoing.turn:
+            self.turns.append(undoing.turn)
+        else:
+            self._move_files(record.footprint)
+
+    def _move_files(self, footprint: Footprint) -> None:
+        """Files that move without their turn count as that turn's latest change."""
+        self.turns[-1].footprints.append(footprint)
+        self.reverted = sorted(set(self.reverted) ^ footprint.files.keys())

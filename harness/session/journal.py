@@ -3,40 +3,24 @@
 import fcntl
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.core.errors import SessionError
-from harness.llm.entries import Json
+from harness.core.messages import Json
+from harness.session import codec, format1
+from harness.session.records import VERSION, Header, Record
 
-VERSION = 1
+NONSENSE = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
 
 
-def parse(path: Path, data: bytes) -> tuple[list[Json], int]:
-    """The records, and how many bytes hold them. Only the last line may be torn."""
-    records: list[Json] = []
-    *lines, last = data.split(b"\n")
-    for number, line in enumerate([*lines, last], 1):
-        try:
-            record = json.loads(line)
-            if not isinstance(record["type"], str):
-                raise TypeError
-        except (ValueError, TypeError, KeyError):
-            if number > len(lines):
-                return records, len(data) - len(last)
-            raise damaged(path, number) from None
-        if number == 1:
-            if record["type"] != "session" or not isinstance(
-                record.get("version"), int
-            ):
-                raise damaged(path, number)
-            if record["version"] > VERSION:
-                raise SessionError(
-                    f"{path} has format version {record['version']}, and this mini-harness reads up to "
-                    f"version {VERSION}. Upgrade mini-harness to open it."
-                )
-        records.append(record)
-    return records, len(data)
+@dataclass
+class Contents:
+    records: list[Record] = field(default_factory=list)
+    outdated: bool = False  # the file has an older format
+    torn_bytes: int = 0  # of a last line that was only partly written
 
 
 def damaged(path: Path, line: int) -> SessionError:
@@ -45,12 +29,64 @@ def damaged(path: Path, line: int) -> SessionError:
     )
 
 
-def read(path: Path) -> list[Json]:
-    """The records as they stand, without becoming the writer."""
+def read(path: Path) -> Contents:
+    """The records as they stand, in the current format. The file stays as it is."""
     try:
-        return parse(path, path.read_bytes())[0]
+        lines = path.read_bytes().split(b"\n")
     except OSError as error:
         raise SessionError(f"{path} cannot be read: {error.strerror}.") from None
+    contents = Contents()
+    if not _is_whole(lines[-1]):
+        contents.torn_bytes = len(lines.pop())
+    upgrade, images = format1.Upgrade(), _images(path)
+    for number, line in enumerate(lines, 1):
+        try:
+            fields = json.loads(line)
+            if number == 1:
+                contents.outdated = _version(path, fields) < VERSION
+            if contents.outdated:
+                fields = upgrade(fields)
+            contents.records.append(codec.decode(fields, images))
+        except NONSENSE:
+            raise damaged(path, number) from None
+    return contents
+
+
+def line_of(record: Record, path: Path) -> str:
+    return json.dumps(codec.encode(record, _images(path)), separators=(",", ":"))
+
+
+def _images(path: Path) -> Path:
+    return path.with_suffix(".images")
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True
+
+
+def _version(path: Path, header: Json) -> int:
+    version: int = header["version"]
+    if header["type"] != Header.type:
+        raise ValueError
+    if version > VERSION:
+        raise SessionError(
+            f"{path} has format version {version}, and this mini-harness reads up to "
+            f"version {VERSION}. Upgrade mini-harness to open it."
+        )
+    return version
+
+
+def in_use(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 class Journal:
@@ -58,43 +94,61 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.torn = False
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-        self._size = 0
+        self._descriptor = self._lock(path)
+
+    def _lock(self, path: Path) -> int:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.fstat(descriptor).st_nlink:  # else a rewrite has just replaced it
+                return descriptor
+        os.close(descriptor)
+        raise SessionError(
+            f"Session {self.path.stem} is in use by another process. End that one first."
+        )
+
+    def mend(self, torn_bytes: int) -> None:
+        """Readies the file so that the next record starts on a line of its own."""
+        size = os.fstat(self._descriptor).st_size - torn_bytes
+        if torn_bytes:
+            os.ftruncate(self._descriptor, size)
+        if size and os.pread(self._descriptor, 1, size - 1) != b"\n":
+            os.write(self._descriptor, b"\n")
+
+    def rewrite(self, records: Iterable[Record]) -> None:
+        """Replaces the whole file in one step, and keeps its place among the sessions."""
+        draft = self.path.with_suffix(".draft")
+        lines = (line_of(record, self.path) + "\n" for record in records)
+        descriptor = self._lock(draft)
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.close()
-            raise SessionError(
-                f"Session {path.stem} is in use by another process. End that one first."
-            ) from None
+            draft.write_text("".join(lines))
+            os.fsync(descriptor)
+            old = os.fstat(self._descriptor)
+            os.utime(draft, ns=(old.st_atime_ns, old.st_mtime_ns))
+            draft.replace(self.path)
+            descriptor, self._descriptor = self._descriptor, descriptor
+        finally:
+            os.close(descriptor)
 
-    def load(self) -> list[Json]:
-        """Reads the records, and readies the file so that the next one starts on a line of its own."""
-        data = self.path.read_bytes()
-        records, self._size = parse(self.path, data)
-        self.torn = self._size < len(data)
-        if self.torn:
-            os.ftruncate(self._descriptor, self._size)
-        elif data and not data.endswith(b"\n"):
-            self.append("")
-        return records
-
-    def append(self, line: str) -> None:
+    def append(self, record: Record) -> None:
         """Adds one line, whole or not at all."""
-        data = (line + "\n").encode()
+        size = os.fstat(self._descriptor).st_size
         try:
-            written = 0
-            while written < len(data):
-                written += os.write(self._descriptor, data[written:])
+            data = memoryview((line_of(record, self.path) + "\n").encode())
+            while data:
+                data = data[os.write(self._descriptor, data) :]
         except OSError as error:
             with suppress(OSError):
-                os.ftruncate(self._descriptor, self._size)
+                os.ftruncate(self._descriptor, size)
             raise self._unwritable(error) from None
-        self._size += len(data)
 
     def sync(self) -> None:
-        """Makes what was appended survive a power cut too."""
+        """Makes what was appended survive a power cut too. Comes before every change."""
+        if not os.fstat(self._descriptor).st_nlink:
+            raise SessionError(
+                f"The journal {self.path} was deleted, so a change could not be taken "
+                "back. Nothing more is changed in this session; start a new one."
+            )
         try:
             os.fsync(self._descriptor)
         except OSError as error:
@@ -102,10 +156,9 @@ class Journal:
 
     def _unwritable(self, error: OSError) -> SessionError:
         return SessionError(
-            f"The journal {self.path} cannot be written ({error.strerror}). Free some space, then continue."
+            f"The journal {self.path} cannot be written ({error.strerror}). "
+            "Free some space, then continue."
         )
 
     def close(self) -> None:
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
-            self._descriptor = -1
+        os.close(self._descriptor)

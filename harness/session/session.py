@@ -1,189 +1,128 @@
-"""A session: a journal, the history that it adds up to, and the snapshots that go with it."""
+"""A session: a journal, and the history that it adds up to."""
 
-import json
 import secrets
+import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-from harness.config import load as config
-from harness.config.settings import PROTECTED, private_dir
-from harness.core.errors import SessionError, UndoError
-from harness.llm.entries import Json
-from harness.safety.paths import PathWall
-from harness.session import catalog, journal, restore
+from harness.config.settings import private_dir
+from harness.core.changes import Footprint, Mark
+from harness.core.errors import SessionError
+from harness.session import catalog, journal
 from harness.session.history import History
 from harness.session.journal import Journal
-from harness.session.restore import UndoResult
-from harness.session.snapshots import Snapshots
-from harness.util.text import brief, deep
+from harness.session.records import VERSION, Changed, Header, Record
+from harness.util.text import brief
 
-EXACT = (
-    "session",
-    "start",
-    "changes",
-    "undo",
-    "redo",
-)  # paths and hashes only: a mask would break undo
+TORN = "The journal's last record was only partly written, and was dropped."
+TITLE_LENGTH = 80
+
+# Takes over a format-1 session's snapshots, and works out a call that crashed.
+AdoptSnapshots = Callable[[Mark | None, float], Footprint | None]
 
 
-def view(path: Path, records: list[Json]) -> History:
+class Recorder(Protocol):
+    """What the loop needs of a session."""
+
+    id: str
+    history: History
+
+    def append(self, record: Record) -> None: ...
+
+
+def new_id() -> str:
+    return time.strftime("%y%m%d-") + secrets.token_hex(4)
+
+
+def fold(path: Path, records: Iterable[Record]) -> History:
     history = History()
     for number, record in enumerate(records, 1):
         try:
             history.apply(record)
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except journal.NONSENSE:
             raise journal.damaged(path, number) from None
     return history
 
 
-def configured_wall(workspace: str, state: Path) -> PathWall:
-    """The wall for taking up a session for its files alone, with no agent."""
-    protected = config.read(state).get("protected_paths", PROTECTED)
-    return PathWall(workspace, str(Path.home().resolve()), str(state), protected)
-
-
 class Session:
-    """Nothing is written until the first prompt. With `path`, an earlier session is taken up."""
+    """Nothing is read or written until `open`."""
 
     def __init__(
-        self,
-        wall: PathWall,
-        origin: str,
-        mask: Callable[[str], str],
-        path: Path | None = None,
+        self, id: str, state: Path, workspace: Path, origin: str, adopt: AdoptSnapshots
     ) -> None:
-        self.id = path.stem if path else time.strftime("%y%m%d-") + secrets.token_hex(4)
-        self._state, self._workspace = Path(wall.state), Path(wall.workspace)
-        self._origin, self._mask = origin, mask
-        self.path = (
-            path
-            or self._state
-            / "sessions"
-            / catalog.shelf(self._workspace)
-            / f"{self.id}.jsonl"
-        )
-        self.snapshots = Snapshots(self._state / "store" / self.id, wall)
+        self.id = id
+        self.path = catalog.shelf(state, workspace) / f"{id}.jsonl"
+        self.folder = catalog.folder(state, id)
         self.history = History()
-        self.notices: list[str] = []
+        self._notices: list[str] = []
+        self._state = state
+        self._workspace = workspace
+        self._origin = origin
+        self._adopt = adopt
         self._journal: Journal | None = None
-        self._begun = path is not None
-        if path:
-            self.open()
-            self.settle()  # now, before a new supervisor's note can replace the one from the crash
+        self._appending = threading.Lock()  # a scan records its result from a thread
 
     def open(self, title: str = "") -> None:
         """Becomes the journal's writer, unless it already is."""
         if self._journal:
             return
         try:
-            private_dir(self._state, "sessions", self.path.parent.name)
+            private_dir(self._state, *self.path.parent.relative_to(self._state).parts)
             self._journal = Journal(self.path)
-            records = self._journal.load()
-            if self._begun:
-                self.history = view(self.path, records)
-            if self._journal.torn:
-                self.notices.append(
-                    "The journal's last record was only partly written, and was dropped."
-                )
-            if not records:
-                header = {
-                    "id": self.id,
-                    "workspace": str(self._workspace),
-                    "origin": self._origin,
-                }
-                self.record(
-                    "session",
-                    version=journal.VERSION,
-                    **header,
-                    title=brief(self._mask(title), 80),
-                )
-            self._begun = True
-        except (OSError, SessionError) as error:
+            self._load(self._journal, title)
+        except OSError as error:
+            self.close()
+            raise SessionError(f"The session cannot be opened: {error}") from None
+        except BaseException:
+            self.close()
+            raise
+
+    def _load(self, writer: Journal, title: str) -> None:
+        contents = journal.read(self.path)
+        self.history = fold(self.path, contents.records)
+        if contents.outdated:
+            self._migrate(writer, contents.records)
+        else:
+            writer.mend(contents.torn_bytes)
+        if contents.torn_bytes:
+            self._notices.append(TORN)
+        if not contents.records:
+            title = brief(title, TITLE_LENGTH)
+            workspace = str(self._workspace)
+            self.append(Header(VERSION, self.id, workspace, self._origin, title))
+
+    def _migrate(self, writer: Journal, records: list[Record]) -> None:
+        crashed = self.history.unsettled
+        if crashed:
+            footprint = self._adopt(crashed.mark, crashed.time)
+            records.append(Changed(crashed.id, footprint or Footprint()))
+            self.history.apply(records[-1])
+        else:
+            self._adopt(None, 0)
+        writer.rewrite(records)
+
+    def append(self, record: Record) -> None:
+        """Writes a record, and only then lets the history see it."""
+        with self._appending:
+            self._writer().append(record)
+            self.history.apply(record)
+
+    def take_notices(self) -> list[str]:
+        notices, self._notices = self._notices, []
+        return notices
+
+    def sync(self) -> None:
+        self._writer().sync()
+
+    def _writer(self) -> Journal:
+        if not self._journal:
+            raise SessionError(f"Session {self.id} is closed.")
+        return self._journal
+
+    def close(self) -> None:
+        with self._appending:
             if self._journal:
                 self._journal.close()
                 self._journal = None
-            raise SessionError(
-                f"The session cannot be opened: {error}"
-                if isinstance(error, OSError)
-                else str(error)
-            ) from None
-
-    def record(self, type: str, **fields: Any) -> Json:
-        """Appends a record, and only then lets the history see it."""
-        assert self._journal, "the session is not open"
-        if type not in EXACT:
-            fields = deep(fields, self._mask)
-        record = {"type": type, "time": round(time.time(), 3), **fields}
-        self._journal.append(json.dumps(record, separators=(",", ":")))
-        self.history.apply(record)
-        return record
-
-    def sync(self) -> None:
-        assert self._journal
-        self._journal.sync()
-
-    def settle(self) -> None:
-        """Records what a call changed if the harness died before it could. Blocks."""
-        if start := self.history.unsettled:
-            self.record("changes", id=start["id"], **self.snapshots.recover(start))
-
-    def _last(self, redo: bool) -> UndoResult:
-        if self._begun:
-            self.open()
-            self.settle()
-        turns = self.history.undone if redo else self.history.turns
-        if not turns:
-            raise UndoError(f"There is nothing to {'redo' if redo else 'undo'}.")
-        return UndoResult(turns[-1].prompt, notes=[] if redo else list(turns[-1].notes))
-
-    def preview_undo(self) -> UndoResult:
-        result = self._last(redo=False)
-        result.restored = list(
-            restore.select(self.history.turns[-1].reversible, self.snapshots, result)
-        )
-        return result
-
-    def undo(self) -> UndoResult:
-        """Files first, then the record: an undo that is killed in between can simply be run again."""
-        result = self._last(redo=False)
-        turn = self.history.turns[-1]
-        moves = restore.reverse(turn.reversible, self.snapshots, result)
-        result.conflicts = sorted({*result.conflicts, *turn.shared})
-        self.record("undo", files=moves)
-        return result
-
-    def redo(self) -> UndoResult:
-        result = self._last(redo=True)
-        self.record(
-            "redo",
-            files=restore.reverse(
-                self.history.undone[-1].undone, self.snapshots, result
-            ),
-        )
-        return result
-
-    def close(self) -> None:
-        if self._journal:
-            self.snapshots.close(settled=self.history.unsettled is None)
-            self._journal.close()
-            self._journal = None
-
-
-def settle_crashed(wall: PathWall) -> None:
-    """Records the last call of each session that died in this workspace, before newer changes blur its traces."""
-    state = Path(wall.state)
-    for baseline in state.glob("store/*/baseline.db"):
-        path = (
-            state
-            / "sessions"
-            / catalog.shelf(Path(wall.workspace))
-            / f"{baseline.parent.name}.jsonl"
-        )
-        with suppress(
-            SessionError, FileNotFoundError
-        ):  # damaged, or another workspace's
-            if not catalog.in_use(path):
-                Session(wall, "cli", str, path).close()

@@ -3,76 +3,101 @@
 import os
 import re
 import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Annotated
 
 from harness.config import planfile
 from harness.core.errors import ToolError
-from harness.llm.entries import Json
-from harness.safety.effects import Effect
-from harness.safety.policy import walled
-from harness.tools.context import Context
-from harness.tools.registry import builtin
+from harness.core.seen import Seen
+from harness.safety.policy import Policy, walled
+from harness.tools.base import Action, Outcome, Permit
+from harness.tools.files.view import Files
+from harness.tools.signature import Builtin
 from harness.util.text import some
-from harness.util.workspace import spellings, within
+from harness.util.workspace import within
 
 
-async def _describe(context: Context, args: Json) -> Effect:
-    slug = re.sub(r"[\W_]+", "-", args["slug"].lower())[:50].strip("-")
-    if not slug:
+class WritePlan(Builtin):
+    name = "write_plan"
+    risk = "write"
+
+    def __init__(
+        self,
+        files: Files,
+        policy: Callable[[], Policy],
+        seen: Callable[[], Mapping[str, Seen]],
+    ) -> None:
+        self._files = files
+        self._policy = policy
+        self._seen = seen
+
+    async def plan(
+        self,
+        slug: Annotated[str, "Short name, such as add-login"],
+        title: str,
+        summary: str,
+        files: Annotated[
+            list[str],
+            "Path of each file to change or create; read the existing ones first",
+        ],
+        steps: list[str],
+        risks: list[str],
+        verify: Annotated[str, "Shell command that succeeds once the work is done"],
+    ) -> Action:
+        """Save the plan for the user to approve. Call it once, last."""
+        target = self._files.target(_path_for(slug), "write")
+
+        async def run(permit: Permit) -> Outcome:
+            if not files or not steps:
+                raise ToolError(
+                    "A plan needs at least one file and one step.", "invalid_args"
+                )
+            names = self._plannable(files)
+            if refusal := walled(verify, self._policy()):
+                raise ToolError(f"verify could never run. {refusal}", "invalid_args")
+            if os.path.lexists(target.path):
+                raise ToolError(f"{target.name} exists already. Choose another slug.")
+            text = planfile.render(title, summary, names, steps, risks, verify)
+            await permit.save(target.path, text.encode())
+            return Outcome(f"Saved {target.name}. The user will review it.")
+
+        return Action(replace(target.effect, own=True), run)
+
+    def _plannable(self, files: list[str]) -> list[str]:
+        """The files' names from the workspace. Each existing one must have been read."""
+        policy = self._policy()
+        targets = [self._files.target(file, "write") for file in files]
+        for target in targets:
+            odd_name = "`" in target.path or not target.path.isprintable()
+            outside = not within(target.path, policy.wall.workspace)
+            if (
+                odd_name
+                or outside
+                or os.path.isdir(target.path)
+                or policy.hides(target.path)
+            ):
+                raise ToolError(
+                    f"{target.name!r} cannot be planned. List single, unprotected "
+                    "files in the workspace."
+                )
+        unread = [
+            target.name
+            for target in targets
+            if os.path.exists(target.path) and target.path not in self._seen()
+        ]
+        if unread:
+            raise ToolError(
+                f"You have not read {some(unread)}. Read each existing file, then call "
+                "write_plan again."
+            )
+        return list(dict.fromkeys(target.name for target in targets))
+
+
+def _path_for(slug: str) -> str:
+    words = re.sub(r"[\W_]+", "-", slug.lower())[:50].strip("-")
+    if not words:
         raise ToolError(
             "slug needs some letters or digits, such as add-login.", "invalid_args"
         )
-    effect = context.effect_on(
-        "write", f"{planfile.FOLDER}/{time.strftime('%Y-%m-%d')}-{slug}.md"
-    )
-    effect.own = True
-    return effect
-
-
-@builtin("write", _describe)
-async def write_plan(
-    context: Context,
-    slug: Annotated[str, "Short name, such as add-login"],
-    title: str,
-    summary: str,
-    files: Annotated[
-        list[str], "Path of each file to change or create; read the existing ones first"
-    ],
-    steps: list[str],
-    risks: list[str],
-    verify: Annotated[str, "Shell command that succeeds once the work is done"],
-) -> str:
-    """Save the plan for the user to approve. Call it once, last."""
-    paths = list(dict.fromkeys(spellings(context.workspace, file)[0] for file in files))
-    if not paths or not steps:
-        raise ToolError("A plan needs at least one file and one step.", "invalid_args")
-    for path in paths:
-        odd = "`" in path or not path.isprintable()
-        if (
-            odd
-            or not within(path, context.workspace)
-            or os.path.isdir(path)
-            or context.policy.hides(path)
-        ):
-            raise ToolError(
-                f"{context.name(path)!r} cannot be planned. List single, unprotected files in the workspace."
-            )
-    if unread := [
-        context.name(path)
-        for path in paths
-        if os.path.exists(path) and path not in context.seen
-    ]:
-        raise ToolError(
-            f"You have not read {some(unread)}. Read each existing file, then call write_plan again."
-        )
-    if refusal := walled(verify, context.policy):
-        raise ToolError(f"verify could never run. {refusal}", "invalid_args")
-    if os.path.lexists(context.target):
-        raise ToolError(
-            f"{context.name(context.target)} exists already. Choose another slug."
-        )
-    plan = planfile.render(
-        title, summary, [context.name(path) for path in paths], steps, risks, verify
-    )
-    await context.save(context.target, plan.encode())
-    return f"Saved {context.name(context.target)}. The user will review it."
+    return f"{planfile.FOLDER}/{time.strftime('%Y-%m-%d')}-{words}.md"

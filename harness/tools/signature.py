@@ -138,9 +138,13 @@ class Builtin(Tool):
     def _signature(cls) -> Signature:
         return Signature(cls.name, cls.plan, skip=1)
 
+    @classmethod
+    def described(cls) -> ToolSpec:
+        return cls._signature().spec
+
     @property
     def spec(self) -> ToolSpec:
-        return self._signature().spec
+        return self.described()
 
     def normalise(self, params: Json) -> Json:
         return self._signature().normalise(params)

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import ParamSpec, TypeVar
 
@@ -22,6 +22,12 @@ async def abandonable(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
 async def to_the_end(work: Callable[[], T], stop: threading.Event | None = None) -> T:
     """For work that changes state: cancellation sets `stop`, if the work heeds one, and waits for it."""
     future = asyncio.get_running_loop().run_in_executor(None, work)
+    return await seen_through(future, stop)
+
+
+async def seen_through(work: Awaitable[T], stop: threading.Event | None = None) -> T:
+    """Lets `work` finish even if the caller is cancelled, which then takes effect."""
+    future = asyncio.ensure_future(work)
     cancelled: asyncio.CancelledError | None = None
     while not future.done():
         try:

@@ -15,9 +15,10 @@ from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
+from harness.session.snapshots import Foresight
+
 from harness import Agent, ScriptedClient
 from harness.sandbox import choose
-from harness.session.snapshots import Foresight
 from tests.bench.measure import cost, in_turn, pty, report, until
 from tests.support.helpers import ROOT, bash, commit_all, edit, put, read
 

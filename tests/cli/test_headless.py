@@ -20,7 +20,7 @@ def test_only_the_whole_final_reply_goes_to_stdout(endpoint, work):
     done = cli("-p", "question", stdin="piped text")
     assert (done.returncode, done.stdout) == (0, "An answer.\n")
     assert "[1/50] glob · " in done.stderr and "— 3 steps · " in done.stderr
-    assert endpoint.requests[0]["messages"][1]["content"] == "question\n\npiped text"
+    assert endpoint.requests[0]["messages"][-1]["content"] == "question\n\npiped text"
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ async def test_sessions_show_continue_replay_undo_and_redo(endpoint, make, work)
         json.loads(cli("show", listed[2]["id"], "--json").stdout.split("\n")[0])[
             "version"
         ]
-        == 1
+        == 2
     )
     assert (cli("replay").returncode, cli("replay", "--mode", "read").returncode) == (
         0,

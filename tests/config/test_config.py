@@ -73,7 +73,7 @@ def test_saving_a_key_keeps_the_users_lines(state):
     load(state, '# mine\napi_key = ""\nmode = "auto"\n')
     path = config.save(state, api_key="new")
     assert (
-        path.read_text() == 'api_key = "new"\n# mine\nmode = "auto"\n'
+        path.read_text() == '# mine\napi_key = "new"\nmode = "auto"\n'
         and path.stat().st_mode & 0o777 == 0o600
     )
 

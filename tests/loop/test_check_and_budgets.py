@@ -9,7 +9,7 @@ async def test_a_failed_check_goes_back_to_the_model(make):
     agent = make(["done", write("a"), "now done"], check="echo where is a; test -f a")
     events = await events_of(agent)
     assert [check["passed"] for check in of_type(events, "check")] == [False, True]
-    assert "where is a" in agent.messages[3]["content"]
+    assert "where is a" in agent.messages[4]["content"]
     assert (events[-1]["status"], events[-1]["check_passed"]) == ("done", True)
 
 

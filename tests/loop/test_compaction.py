@@ -56,8 +56,8 @@ async def test_a_thousand_steps_fit_a_small_window(make, client, server, work, s
     ):
         assert kept in server.said()
     assert server.requests[-1]["messages"][-2]["reasoning_content"] == "thought 999"
-    records = journal.read(next(state.glob("sessions/*/*.jsonl")))
-    assert sum(record["type"] == "reply" for record in records) == 1001
+    records = journal.read(next(state.glob("sessions/*/*.jsonl"))).records
+    assert sum(record.type == "reply" for record in records) == 1001
     assert (await replay_session(agent.session)).same
     assert (await agent.undo()).restored == ["made.txt"] and len(agent.messages) == 1
 

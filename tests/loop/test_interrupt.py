@@ -96,7 +96,7 @@ async def test_a_half_streamed_reply_is_dropped_from_a_signal_handler(
     finally:
         signal.signal(signal.SIGUSR1, previous)
     await events_of(agent, None)
-    assert [message["content"] for message in agent.messages[1:]] == ["go", "whole"]
+    assert [message["content"] for message in agent.messages[2:]] == ["go", "whole"]
 
 
 async def test_an_interrupt_ends_an_approval(make, work):

@@ -88,7 +88,7 @@ async def test_neighbouring_reads_run_together_and_the_rest_alone(make):
     assert [
         event["output"] for event in of_type(await events_of(agent), "tool_result")
     ] == list("abcd")
-    assert [message["content"] for message in agent.messages[3:7]] == list(
+    assert [message["content"] for message in agent.messages[4:8]] == list(
         "abcd"
     ) and log == list("bacd")
 
@@ -102,7 +102,7 @@ async def test_bad_calls_tell_the_model_how_to_mend_them(make, client, server):
         sse(
             calls=[
                 ("reed", {}),
-                ("read", {"file": "a"}),
+                ("read", {"where": "a"}),
                 ("read", '{"path": "a'),
                 ("boom", {}),
             ]
@@ -137,8 +137,7 @@ async def test_a_reply_cut_by_the_limit_is_reported_and_its_cut_call_never_runs(
     "reply",
     [
         "",
-        '{"name": "write", "arguments": {"path": "a"}}',
-        '<tool_call>{"name": "bash", "arguments": {"command": "touch a"}}</tool_call>',
+        '<invoke name="bash">touch a</invoke>',
     ],
 )
 async def test_an_empty_reply_or_a_call_in_text_is_not_success(
@@ -162,7 +161,7 @@ def test_a_users_tool_has_a_typed_schema_and_stays_callable():
         return width**2
 
     assert area(3) == 9
-    assert area.schema["function"] == {
+    assert vars(area.spec) == {
         "name": "area",
         "description": "The area of a square.",
         "parameters": {

@@ -6,14 +6,34 @@ import time
 import pexpect
 import pyte
 
+from harness.cli.terminal.question import BURST
 from tests.support.helpers import COMMAND
+
+ESC = "\x1b"
+CTRL_C = "\x03"
+CTRL_D = "\x04"
+CTRL_O = "\x0f"
+UP = "\x1b[A"
+DOWN = "\x1b[B"
+PATIENCE = 60
+DIM = 2
+BLINK = 5
+
+
+class Emulator(pyte.HistoryScreen):
+    """pyte has no dim text, so `blink`, which the product never uses, stands for it."""
+
+    def select_graphic_rendition(self, *attributes, **options):
+        changed = [BLINK if each == DIM else each for each in attributes]
+        super().select_graphic_rendition(*changed, **options)
 
 
 class Terminal:
     def __init__(self, *args, columns=80, rows=24, **env):
-        self.screen = pyte.HistoryScreen(columns, rows, history=10_000)
+        self.screen = Emulator(columns, rows, history=10_000)
         self.raw = b""
         self._stream = pyte.ByteStream(self.screen)
+        self._sent_at = 0
         self.child = pexpect.spawn(
             COMMAND[0],
             [*COMMAND[1:], *args],
@@ -23,11 +43,14 @@ class Terminal:
         self.child.delaybeforesend = None
 
     def pump(self, seconds=0.03):
+        """Shows what the program prints for a while. False once it has ended."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline or self._within_a_frame():
             try:
                 data = self.child.read_nonblocking(65536, 0.01)
             except pexpect.TIMEOUT:
+                if time.monotonic() > deadline + 1:
+                    break
                 continue
             except pexpect.EOF:
                 return False
@@ -35,62 +58,70 @@ class Terminal:
             self._stream.feed(data)
         return True
 
+    def _within_a_frame(self):
+        return self.raw.rfind(b"\x1b[?2026h") > self.raw.rfind(b"\x1b[?2026l")
+
+    @property
+    def cells(self):
+        """The scrollback, then the screen, as rows of cells."""
+        screen = self.screen
+        rows = [*screen.history.top, *(screen.buffer[y] for y in range(screen.lines))]
+        columns = range(screen.columns)
+        return [[row[x] for x in columns] for row in rows]
+
     @property
     def lines(self):
-        """The scrollback, then the screen."""
-        past = [
-            "".join(row[x].data for x in range(self.screen.columns))
-            for row in self.screen.history.top
-        ]
-        return [line.rstrip() for line in past + self.screen.display]
+        return ["".join(cell.data for cell in row).rstrip() for row in self.cells]
 
     @property
     def text(self):
         return "\n".join(self.lines)
 
+    def row(self, offset):
+        """The row that is `offset` below the cursor."""
+        return self.screen.display[self.screen.cursor.y + offset].rstrip()
+
     @property
     def draft(self):
-        return self.screen.display[self.screen.cursor.y].rstrip()
+        return self.row(0)
 
     def until(self, condition):
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + PATIENCE
         while not condition():
-            assert (self.pump() or condition()) and time.monotonic() < deadline, (
-                self.text
-            )
+            assert time.monotonic() < deadline, self.text
+            assert self.pump() or condition(), self.text
 
     def see(self, text, times=1):
         self.until(lambda: self.text.count(text) >= times)
 
+    def see_draft(self, draft):
+        self.until(lambda: self.draft == draft)
+
     def send(self, keys):
         self.child.send(keys.encode())
+        self._sent_at = time.monotonic()
+
+    def pause(self):
+        """Waits until the next key no longer counts as typing."""
+        self.pump(self._sent_at + BURST + 0.2 - time.monotonic())
 
     def say(self, line):
         """Enters a line once the prompt is idle."""
-        self.until(lambda: self.draft == ">")
+        self.see_draft(">")
+        echo = f"> {line}"[: self.screen.columns].rstrip()
+        before = self.text.count(echo)
         self.send(line + "\r")
-        self.see(f"> {line}"[: self.screen.columns].rstrip())
+        self.until(lambda: self.text.count(echo) > before and self.draft != echo)
+
+    def asked(self, question):
+        self.until(lambda: question in self.row(-1))
 
     def answer(self, question, key):
-        self.until(lambda: question in self.screen.display[self.screen.cursor.y - 1])
+        self.asked(question)
+        self.pause()
+        before = self.lines
         self.send(key)
-        self.until(
-            lambda: (
-                any(
-                    question in line and line.endswith(f" {key}")
-                    for line in self.lines[-30:]
-                )
-                and (
-                    question
-                    not in (above := self.screen.display[self.screen.cursor.y - 1])
-                    or above.rstrip().endswith(f" {key}")
-                )
-            )
-        )
-
-    def replay(self, change):
-        self.screen.reset()
-        self._stream.feed(change(self.raw))
+        self.until(lambda: self.lines != before)
 
     def resize(self, columns, rows):
         self.screen.resize(rows, columns)

@@ -4,6 +4,7 @@ import sys
 import tracemalloc
 
 from harness.sandbox.shell import command_environment
+
 from tests.support.helpers import (
     bash,
     commit_all,

@@ -23,11 +23,18 @@ STYLES = {
     Token.Generic.Deleted: "red",
 }
 MAX_CARRIED = 4000
+LONGEST_LEXED = 1000  # some lexers take quadratic time over one long line
 
 
 @cache
 def _style(token: Any) -> str | None:
-    return STYLES.get(token) or (_style(token.parent) if token.parent else None)
+    if token is None:
+        return None
+    return STYLES.get(token) or _style(token.parent)
+
+
+def _spans_lines(token: Any) -> bool:
+    return token in Token.String or token in Token.Comment.Multiline
 
 
 class Highlighter:
@@ -41,22 +48,20 @@ class Highlighter:
             self._lexer = get_lexer_by_name("text", stripnl=False)
 
     def rows(self, lines: list[str]) -> list[Text]:
-        source = self._carried + "".join(line + "\n" for line in lines)
-        if (
-            max(map(len, lines)) > 1000
-        ):  # some lexers take quadratic time over one long line
+        if max(map(len, lines)) > LONGEST_LEXED:
             self._carried = ""
             return [Text(line) for line in lines]
-        rows, at, settled = [Text()], 0, 0
+        source = self._carried + "".join(line + "\n" for line in lines)
+        rows = [Text()]
+        position = 0
+        settled = 0  # the start of the last line that begins outside a string
         for token, value in self._lexer.get_tokens(source):
             first, *rest = value.split("\n")
             rows[-1].append(first, _style(token))
             for piece in rest:
                 rows.append(Text().append(piece, _style(token)))
-            at += len(value)
-            if rest and not str(token).startswith(
-                ("Token.Literal.String", "Token.Comment.Multiline")
-            ):
-                settled = at - len(rest[-1])
+            position += len(value)
+            if rest and not _spans_lines(token):
+                settled = position - len(rest[-1])
         self._carried = source[settled:] if len(source) - settled < MAX_CARRIED else ""
         return rows[-len(lines) - 1 : -1]

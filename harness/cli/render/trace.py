@@ -1,210 +1,136 @@
 """The lasting record of a turn: a line for each step, what came of it, and the summary."""
 
-import re
-from typing import TYPE_CHECKING
-
 from rich.text import Text
 
+from harness.cli.render.calls import CallView, print_tail, step_line
+from harness.cli.render.figures import cost, seconds
 from harness.cli.render.screen import Screen, styled
-from harness.core.events import Event, StepEnd, Summary, ToolCall, ToolResult, Usage
-from harness.llm.entries import Json
+from harness.core.changes import UndoResult
+from harness.core.events import Check, Event, FileStat, Summary, ToolCall
 from harness.util.text import brief, count, some
 
-if TYPE_CHECKING:
-    from harness.session.restore import UndoResult
-
-DIFF_ROWS = 30
-OUTPUT_ROWS = 5
 STAT_ROWS = 20
+NAMED_FILES = 200
 
 
-def key_argument(params: Json) -> str:
-    named = next(
-        (
-            params[name]
-            for name in ("command", "pattern", "path", "url")
-            if name in params
-        ),
-        None,
-    )
-    return brief(str(named or next(iter(params.values()), "")), 200)
-
-
-def cost(usage: Usage) -> str:
-    return (
-        ""
-        if usage["cost"] is None
-        else f"${usage['cost']:.{4 if usage['cost'] < 1 else 2}f}"
-    )
-
-
-def diff_rows(diff: str) -> list[Text]:
-    colours = {
-        "+++ b/": "bold",
-        "--- a/": "bold",
-        "+": "green",
-        "-": "red",
-        "@@": "dim",
-        "\\": "dim",
-        "": "",
-    }
-    return [
-        styled(
-            row,
-            next(style for start, style in colours.items() if row.startswith(start)),
-        )
-        for row in diff.split("\n")
-    ]
-
-
-def report_undo(screen: Screen, result: "UndoResult", verb: str) -> None:
-    """Names every file, since a save from the user's editor may be among them."""
-    screen.say(
-        f"{verb}: {', '.join(result.restored)}"
-        if result.restored
-        else f"{verb}: no files."
-    )
+def report_undo(screen: Screen, result: UndoResult, verb: str) -> None:
+    """Names the files, since a save from the user's editor may be among them."""
+    screen.say(f"{verb}: {some(result.restored, NAMED_FILES) or 'no files.'}")
+    if result.repository:
+        screen.say(f"In git: {some(result.repository, 20)}")
+    if result.kept:
+        screen.say(f"Spared: {some(result.kept, 50)}")
     if result.conflicts:
-        screen.say(
-            f"Conflicts, where your later changes stay: {some(result.conflicts, 50)}",
-            "yellow",
-        )
+        names = some(result.conflicts, 50)
+        screen.say(f"Conflicts, where your later changes stay: {names}", "yellow")
     if result.not_restored:
-        screen.say(
-            f"Not covered, so left as they are: {some([f'{p} ({why})' for p, why in result.not_restored.items()], 20)}",
-            "yellow",
-        )
+        left = [f"{path} ({why})" for path, why in result.not_restored.items()]
+        screen.say(f"Not covered, so left as they are: {some(left, 20)}", "yellow")
     for note in result.notes:
         screen.say(note, "yellow")
 
 
 class Trace:
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, hint: str = "") -> None:
+        """`hint` follows each mention of rows that were left out."""
         self.screen = screen
-        self.previewed = False  # an approval has just shown this call's diff
+        self._calls: dict[
+            str, tuple[ToolCall, CallView]
+        ] = {}  # those with no result yet, by id
+        self._hint = hint
+        self._focused: CallView | None = None
+        self._progress_shown = False
 
     def show(self, event: Event) -> None:
-        say = self.screen.say
+        screen = self.screen
         match event["type"]:
             case "tool_call":
-                self._step(event, event["tool"], key_argument(event["params"]))
-            case "step_end":
-                self._step(event, "text", "")
+                self._call(event)
             case "tool_result":
-                self._result(event)
+                if view := self.focus(event["id"]):
+                    view.finish(event)
+                    del self._calls[event["id"]]
+            case "step_end":
+                self._space()
+                screen.print(step_line(event, "text", "dim"))
             case "check":
-                verdict, style = (
-                    ("✓ check passed", "green")
-                    if event["passed"]
-                    else ("✗ check failed", "red")
-                )
-                self.screen.print(
-                    self.screen.fit(
-                        styled(verdict, style)
-                        + styled(f"  {brief(event['command'], 200)}")
-                    )
-                )
-                if not event["passed"]:
-                    self._output(event["output"])
+                self._check(event)
             case "retry":
-                say(
-                    f"{event['message']} Starting this step again in {event['delay_ms'] / 1000:.1f}s.",
-                    "yellow",
-                    "! ",
-                )
+                delay = seconds(event["delay_ms"])
+                screen.warn(f"{event['message']} Starting this step again in {delay}.")
             case "notice":
-                say(event["message"], "yellow", "! ")
+                screen.warn(event["message"])
+            case "progress":
+                self._progress(event["message"])
             case "interrupted":
-                say(event["message"], "yellow")
+                self._space()
+                screen.say(event["message"], "yellow")
             case "error":
-                say(event["message"], "red", "✗ ")
+                self._space()
+                screen.fail(event["message"])
             case "summary":
                 self._summary(event)
 
-    def _step(self, event: ToolCall | StepEnd, name: str, argument: str) -> None:
-        line = styled(f"[{event['step']}/{event['max_steps']}] ", "dim") + styled(
-            name, "cyan" if argument else "dim"
-        )
-        line += styled(
-            f" · {event['duration_ms'] / 1000:.1f}s · {event['tokens']}t", "dim"
-        )
-        self.screen.print(
-            self.screen.fit(line + styled(f"  {argument}" if argument else ""))
-        )
+    def _space(self) -> None:
+        if self.screen.is_terminal:  # a log stays dense
+            self.screen.gap()
 
-    def _result(self, event: ToolResult) -> None:
-        previewed, self.previewed = self.previewed, False
-        output, error = event["output"], event["error"]
-        if event["tool"] == "bash" and (
-            ended := re.fullmatch(
-                r"(?s)(.*)\[(exit status \d+|Timed out after \S+ s)(.*)", output
-            )
-        ):
-            self._output(ended[1])
-            if error:
-                self.screen.say(
-                    ended[2]
-                    + " (the sandbox may have blocked it)"
-                    * ("[The sandbox" in ended[3]),
-                    "red",
-                    "  ✗ ",
-                )
-        elif error == "interrupted":
-            self._output(output.rpartition("\n")[0])
-            self.screen.say(
-                "not run" if output.startswith("Not run") else "stopped",
-                "yellow",
-                "  ✗ ",
-            )
-        elif error:
-            self.screen.say(
-                brief(output.partition("\n")[0], 300),
-                "yellow" if error == "denied" else "red",
-                "  ✗ ",
-            )
-        elif event["diff"] and not previewed:
-            rows = diff_rows(event["diff"])[2:]
-            self.screen.print(
-                *(self.screen.fit(Text("  ") + row) for row in rows[:DIFF_ROWS])
-            )
-            if len(rows) > DIFF_ROWS:
-                self.screen.say(
-                    f"… {count(len(rows) - DIFF_ROWS, 'more line')}", "dim", "  "
-                )
+    def _progress(self, message: str) -> None:
+        """A lasting record cannot count up, so it says once why it waits."""
+        if message and not self._progress_shown:
+            self._progress_shown = True
+            self.screen.say(message, "dim", "  ")
 
-    def _output(self, output: str) -> None:
-        rows = [
-            row.rstrip("\r").rpartition("\r")[2]
-            for row in output.split("\n")
-            if row.strip("-=_ \t\r")
-        ]
-        rows = ["…", *rows[1 - OUTPUT_ROWS :]] if len(rows) > OUTPUT_ROWS else rows
-        self.screen.print(
-            *(self.screen.fit(styled(f"  {row[:500]}", "dim")) for row in rows)
-        )
+    def _call(self, event: ToolCall) -> None:
+        self._calls[event["id"]] = event, CallView(self.screen, self._hint)
+        # Of calls that run side by side, the later ones appear with their results.
+        if len(self._calls) == 1:
+            self.focus(event["id"])
+
+    def focus(self, id: str) -> CallView | None:
+        """The view of an unfinished call, with its line as the last step on screen."""
+        if id not in self._calls:
+            return None
+        call, view = self._calls[id]
+        if view is not self._focused:
+            self._focused = view
+            self._space()
+            view.start(call)
+        return view
+
+    def _check(self, event: Check) -> None:
+        if event["passed"]:
+            verdict = styled("✓ check passed", "green")
+        else:
+            verdict = styled("✗ check failed", "red")
+        command = styled(f"  {brief(event['command'], 200)}")
+        self.screen.print(self.screen.fit(verdict + command))
+        if not event["passed"]:
+            print_tail(self.screen, event["output"], self._hint)
 
     def _summary(self, event: Summary) -> None:
-        for stat in event["diffstat"][:STAT_ROWS]:
-            row = styled(f"  {stat['change']} ", "dim") + styled(stat["path"])
-            if stat["added"] or stat["removed"]:
-                row += styled(f" +{stat['added']}", "green") + styled(
-                    f" -{stat['removed']}", "red"
-                )
-            self.screen.print(row)
-        if len(event["files_changed"]) > STAT_ROWS:
-            self.screen.say(
-                f"… {count(len(event['files_changed']) - STAT_ROWS, 'more file')}",
-                "dim",
-                "  ",
-            )
+        self._calls.clear()
+        self.screen.print(*map(_stat_row, event["diffstat"][:STAT_ROWS]))
+        unlisted = len(event["files_changed"]) - STAT_ROWS
+        if unlisted > 0:
+            self.screen.say(f"… {count(unlisted, 'more file')}", "dim", "  ")
         parts = [
             count(event["steps"], "step"),
-            f"{event['duration_ms'] / 1000:.1f}s",
+            seconds(event["duration_ms"]),
             f"{event['tokens']}t",
-            cost(event["usage"]),
-            count(len(event["commands"]), "command") if event["commands"] else "",
-            {True: "check passed", False: "check failed", None: ""}[
-                event["check_passed"]
-            ],
         ]
-        self.screen.say(" · ".join(filter(None, parts)), "dim", "— ")
+        if dollars := cost(event["usage"]):
+            parts.append(dollars)
+        if event["commands"]:
+            parts.append(count(len(event["commands"]), "command"))
+        if event["check_passed"] is not None:
+            parts.append("check passed" if event["check_passed"] else "check failed")
+        self.screen.say(" · ".join(parts), "dim", "— ")
+
+
+def _stat_row(stat: FileStat) -> Text:
+    row = styled(f"  {stat['change']} ", "dim") + styled(stat["path"])
+    if stat["added"] or stat["removed"]:
+        row += styled(f" +{stat['added']}", "green")
+        row += styled(f" -{stat['removed']}", "red")
+    return row

@@ -1,81 +1,29 @@
-"""What the REPL needs from a terminal, and the rule for which key press answers a question."""
+"""What the REPL needs from a terminal: lines, questions, lists and a place to write."""
 
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 
-BURST = 0.7  # a key this soon after another is typing
-HOLD = 0.2  # and so is one that another follows this soon
+from harness.cli.terminal.listener import Listener
+from harness.cli.terminal.picker import Picker
+from harness.cli.terminal.question import BURST, ESCAPE, Question
 
-
-@dataclass
-class Hooks:
-    line: Callable[[str | None], None]  # None at the end of input
-    interrupt: Callable[[], None]
-    next_mode: Callable[[], None]
-    live: Callable[[], list[str]]
-    status: Callable[[int], str]
-    mask: Callable[[str], str]
-
-
-class Question:
-    """Answered only by a key that stands alone. Any other key is typing, and goes to `typed`."""
-
-    def __init__(self, text: str, keys: str, typed: Callable[[str], None]) -> None:
-        self.text, self.keys = text, keys
-        self.answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self.missed = False  # a key went to the draft, perhaps to the user's surprise
-        self._typed = typed
-        self._held: tuple[str, asyncio.TimerHandle] | None = None
-
-    def press(self, key: str, last_typed: float) -> None:
-        alone = not self.release() and time.monotonic() - last_typed > BURST
-        if (
-            alone
-            and len(key) == 1
-            and key.lower() in self.keys
-            and not self.answer.done()
-        ):
-            self._held = key, asyncio.get_running_loop().call_later(HOLD, self.confirm)
-        else:
-            self.missed = True
-            self._typed(key)
-
-    def confirm(self) -> bool:
-        """Takes a held key as the answer, as time or Enter does. False if none is held."""
-        if not self._held or self.answer.done():
-            return False
-        (key, timer), self._held = self._held, None
-        timer.cancel()
-        self.answer.set_result(key.lower())
-        return True
-
-    def decline(self, keys: str) -> None:
-        """Answers with the first of `keys` that is on offer, if any."""
-        for key in keys:
-            if key in self.keys and not self.answer.done():
-                self.answer.set_result(key)
-
-    def release(self) -> bool:
-        """Takes a held key as typing after all."""
-        if not self._held:
-            return False
-        (key, timer), self._held = self._held, None
-        timer.cancel()
-        self._typed(key)
-        return True
+ABSENT = 8  # seconds without a key, after which the user is probably looking elsewhere
 
 
 class Terminal(ABC):
-    def __init__(self, hooks: Hooks) -> None:
-        self.hooks = hooks
+    def __init__(self, listener: Listener) -> None:
+        self.listener = listener
         self.busy = False
+        self.lent = False  # a pager or an editor has the screen
         self.question: Question | None = None
-        self.typed_at = 0.0
-        self.asking: tuple[str, asyncio.Future[str]] | None = None
+        self.typed_at = 0.0  # 0 once the typing has clearly ended
+        self.touched_at = time.monotonic()  # the last key of any kind
+        self._attention = asyncio.Lock()  # one question or list at a time
+        self._request = ""  # the prompt of a line that `ask` waits for
+        self._reply: asyncio.Future[str | None] | None = None
 
     @abstractmethod
     def open(self) -> AbstractAsyncContextManager[None]:
@@ -86,8 +34,12 @@ class Terminal(ABC):
         """Adds whole lines to the scrollback."""
 
     @abstractmethod
+    def control(self, sequence: str) -> None:
+        """Sends a control sequence that draws nothing."""
+
+    @abstractmethod
     def refresh(self) -> None:
-        """Shows everything now."""
+        """Shows everything without delay."""
 
     @abstractmethod
     def drain(self) -> None:
@@ -101,63 +53,127 @@ class Terminal(ABC):
     def swap_draft(self, text: str) -> str:
         """Replaces the draft, and returns the old one."""
 
+    @abstractmethod
+    async def _run_picker(self, picker: Picker) -> list[int] | None:
+        """The rows that the user takes, or None if they back out."""
+
+    @property
+    def asking(self) -> bool:
+        return self._reply is not None
+
     @property
     def prompt(self) -> str:
-        return self.asking[0] if self.asking else "» " if self.busy else "> "
+        if self.asking:
+            return self._request
+        return "» " if self.busy else "> "
+
+    def offer(self, texts: Sequence[str]) -> None:
+        """Puts `texts` before the draft, to be edited and sent again."""
+        if any(texts):
+            draft = self.swap_draft("")
+            self.swap_draft("\n".join(filter(None, [*texts, draft])))
+
+    def call_user(self) -> None:
+        """Rings the bell, unless the user has just been at the keys."""
+        if time.monotonic() - self.touched_at > ABSENT:
+            self.control("\a")
+
+    async def choose(self, text: str, keys: str, hints: Sequence[str] = ()) -> str:
+        """Asks for one of `keys`. Esc answers only if ESCAPE is among them."""
+        async with self._attention:
+            self.drain()
+            self.call_user()
+            self.question = question = Question(text, keys, hints, self.typed)
+            try:
+                self.refresh()
+                return await question.answer
+            finally:
+                question.release()
+                self.question = None
+                self.refresh()
+
+    async def ask(self, prompt: str) -> str | None:
+        """Reads a line, or None if the user backs out. The draft waits meanwhile."""
+        async with self._attention:
+            return await self._read_line(prompt)
+
+    async def pick(self, title: str, rows: Sequence[str], start: int = 0) -> int | None:
+        """The index of the row that the user takes."""
+        async with self._attention:
+            await self._wait_for_a_pause()
+            taken = await self._run_picker(Picker(title, rows, start))
+        return taken[0] if taken else None
+
+    async def mark(self, title: str, rows: Sequence[str]) -> list[int] | None:
+        """The indexes of the rows that the user marks."""
+        async with self._attention:
+            await self._wait_for_a_pause()
+            return await self._run_picker(Picker(title, rows, several=True))
+
+    async def _read_line(self, prompt: str) -> str | None:
+        draft = self.swap_draft("")
+        self._request = prompt
+        self._reply = asyncio.get_running_loop().create_future()
+        try:
+            self.refresh()
+            return await self._reply
+        finally:
+            self._reply = None
+            self.swap_draft(draft)
+
+    async def _wait_for_a_pause(self) -> None:
+        """Keeps a list from opening under the fingers of somebody who is typing."""
+        self.drain()
+        while (left := self.typed_at + BURST - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+
+    # What keys mean. Each kind of terminal calls these.
 
     def typed(self, text: str) -> None:
         self.typed_at = time.monotonic()
         self.insert(text)
 
     def edited(self) -> None:
-        """Notes a key that is no letter, such as Backspace or a paste. It shows that the user is typing."""
+        """A key that is no letter, such as Backspace or a paste, shows that the user is typing."""
         if self.question:
             self.question.release()
         self.typed_at = time.monotonic()
 
     def enter(self) -> None:
-        if self.question and self.question.confirm():
-            return
+        now = time.monotonic()
         if self.question:
-            self.typed_at = (
-                time.monotonic() if self.typed_at + BURST > time.monotonic() else 0
-            )
+            if not self.question.confirm() and now - self.typed_at < BURST:
+                self.typed_at = now
         elif self.asking:
-            if not self.asking[1].done():
-                self.asking[1].set_result(self.swap_draft(""))
-            self.typed_at = 0
-        elif (text := self.swap_draft("")).strip():
-            self.typed_at = (
-                time.monotonic() if self.busy else 0
-            )  # sending a prompt ends the typing
-            self.hooks.line(text)
+            self._answer(self.swap_draft(""))
+        else:
+            # During a turn more may follow. Otherwise, sending a line ends the typing.
+            self.typed_at = now if self.busy else 0
+            self.listener.line(self.swap_draft(""))
+
+    def escape(self) -> None:
+        if self.asking:
+            self._answer(None)
+        elif self.question and self.question.decline(ESCAPE):
+            return
+        elif self.busy:
+            self.listener.escape()
+
+    def interrupt(self) -> None:
+        if self.busy:
+            self.listener.interrupt()
+        else:
+            self.swap_draft("")
 
     def end_of_input(self) -> None:
         if self.question:
             self.question.decline("qn")
+        elif self.asking:
+            self._answer(None)
         elif not self.busy:
-            self.hooks.line(None)
+            self.listener.line(None)
 
-    async def choose(self, text: str, keys: str) -> str:
-        """Asks for one of `keys`."""
-        self.drain()
-        self.question = question = Question(text, keys, self.typed)
-        try:
-            self.refresh()
-            key = await question.answer
-        finally:
-            question.release()
-            self.question = None
-        self.write(f"{text} {key}\n")
-        return key
-
-    async def ask(self, prompt: str) -> str:
-        """Reads a line. The draft waits meanwhile."""
-        draft = self.swap_draft("")
-        self.asking = prompt, asyncio.get_running_loop().create_future()
-        try:
-            self.refresh()
-            return await self.asking[1]
-        finally:
-            self.asking = None
-            self.swap_draft(draft)
+    def _answer(self, text: str | None) -> None:
+        self.typed_at = 0
+        if self._reply and not self._reply.done():
+            self._reply.set_result(text)

@@ -7,252 +7,113 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from prompt_toolkit import ANSI, Application
+from prompt_toolkit.application import in_terminal
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import Completer
+from prompt_toolkit.completion import ConditionalCompleter
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, is_done, is_searching
-from prompt_toolkit.history import FileHistory
-from prompt_toolkit.input.vt100 import Vt100Input
-from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
-from prompt_toolkit.keys import Keys
-from prompt_toolkit.layout import (
-    BufferControl,
-    CompletionsMenu,
-    ConditionalContainer,
-    Dimension,
-    FormattedTextControl,
-    HSplit,
-    Layout,
-    Window,
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.formatted_text import AnyFormattedText
+from prompt_toolkit.key_binding import (
+    ConditionalKeyBindings,
+    KeyBindings,
+    KeyBindingsBase,
+    KeyPressEvent,
+    merge_key_bindings,
 )
-from prompt_toolkit.layout.containers import AnyContainer
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
-from prompt_toolkit.styles import Style
-from prompt_toolkit.widgets import SearchToolbar
 
-from harness.cli.terminal.base import Hooks, Terminal
+from harness.cli.terminal import bindings, layout
+from harness.cli.terminal.base import Terminal
+from harness.cli.terminal.completion import InputCompleter
+from harness.cli.terminal.history import MaskedHistory
+from harness.cli.terminal.keyboard import Keyboard
+from harness.cli.terminal.listener import Listener
+from harness.cli.terminal.picker import Picker
 from harness.cli.terminal.reflow import FoldAwareRenderer
+from harness.core.errors import HarnessError
+from harness.util.text import visible
 
-FRAME = 1 / 30
-STYLE = {
-    "prompt": "ansicyan bold",
-    "question": "bold",
-    "status": "dim",
-    "completion-menu": "bg:default fg:default",
-    "completion-menu.completion.current": "bg:default fg:default reverse",
-    "completion-menu.meta.completion": "bg:default fg:default dim",
-    "completion-menu.meta.completion.current": "bg:default fg:default",
-    "scrollbar.background": "bg:default",
-    "scrollbar.button": "bg:default",
-}
-
-
-class _History(FileHistory):
-    def __init__(self, path: Path, mask: Callable[[str], str]) -> None:
-        super().__init__(path)
-        self._mask = mask
-
-    def store_string(self, string: str) -> None:
-        with suppress(OSError, UnicodeError):
-            Path(os.fsdecode(self.filename)).touch(mode=0o600)
-            super().store_string(self._mask(string))
-
-
-class _Input(Vt100Input):
-    """Sees keys before they are handled."""
-
-    def __init__(self, edited: Callable[[], None]) -> None:
-        super().__init__(sys.stdin)
-        self._edited = edited
-        self.early = True
-
-    def read_keys(self) -> list[KeyPress]:
-        keys = super().read_keys()
-        if (
-            self.early
-        ):  # typed before raw mode, when the terminal turned Enter into a line feed
-            keys = [
-                KeyPress(Keys.Enter, "\r") if press.key == Keys.ControlJ else press
-                for press in keys
-            ]
-        commands = (Keys.Enter, Keys.ControlC, Keys.ControlD, Keys.Escape)
-        if any(
-            isinstance(press.key, Keys) and press.key not in commands for press in keys
-        ):
-            self._edited()
-        return keys
+FRAME = 1 / 30  # seconds for which new lines are gathered
+SPINNER_FRAME = 0.1
+STATUS_POLL = 0.5
+PICKER_ROWS = 10
+# Terminals that know these show a frame all at once.
+BEGIN_FRAME = "\x1b[?2026h"
+END_FRAME = "\x1b[?2026l"
 
 
 class InlineTerminal(Terminal):
-    def __init__(self, hooks: Hooks, history: Path, completer: Completer) -> None:
-        super().__init__(hooks)
+    def __init__(self, listener: Listener, history: Path, workspace: Path) -> None:
+        super().__init__(listener)
         self._pending: list[str] = []
         self._timer: asyncio.TimerHandle | None = None
-        self._buffer = Buffer(
-            history=_History(history, hooks.mask),
-            completer=completer,
+        self._picker: Picker | None = None
+        self._status = ""
+        self._cleanup = ExitStack()
+        self._keyboard = Keyboard(self)
+        self._output = Vt100_Output.from_pty(sys.stdout, term=os.environ.get("TERM"))
+        # Nothing here needs the cursor's row, and the replies could pass for keys.
+        self._output.enable_cpr = False
+        self._buffer = self._make_buffer(history, workspace)
+        self._app = self._make_application()
+
+    def _make_buffer(self, history: Path, workspace: Path) -> Buffer:
+        completer = InputCompleter(str(workspace), lambda: self.listener.commands())
+        drafting = Condition(lambda: not self.asking)
+        return Buffer(
+            history=MaskedHistory(history, lambda text: self.listener.mask(text)),
+            completer=ConditionalCompleter(completer, drafting),
             complete_while_typing=True,
             multiline=True,
             tempfile_suffix=".md",
+            on_text_insert=self._note_typing,
+            on_text_changed=self._narrow_picker,
         )
-        self._buffer.on_text_insert += self._note_typing
-        self._input = _Input(self.edited)
-        self._live: list[str] = []
-        self._live_frame = -1
-        self._output = Vt100_Output.from_pty(sys.stdout, term=os.environ.get("TERM"))
-        self._output.enable_cpr = False  # nothing here needs the cursor's row, and replies could pass for keys
-        self._app: Application[None] = Application(
-            self._layout(),
-            Style.from_dict(STYLE),
-            key_bindings=self._bindings(),
-            input=self._input,
+
+    def _make_application(self) -> Application[None]:
+        app: Application[None] = Application(
+            layout.build(self._buffer, lambda: self.prompt, self._above, self._below),
+            layout.STYLE,
+            include_default_pygments_style=False,
+            key_bindings=self._keys(),
+            input=self._keyboard,
             output=self._output,
             color_depth=ColorDepth.from_env(),
             erase_when_done=True,
-            min_redraw_interval=FRAME / 2,
+            max_render_postpone_time=None,
+            before_render=self._begin_frame,
+            after_render=self._end_frame,
         )
-        self._app.renderer = FoldAwareRenderer(self._app.renderer.style, self._output)
-        self._app.ttimeoutlen = 0.03
+        app.renderer = FoldAwareRenderer(app.renderer.style, self._output)
+        app.ttimeoutlen = 0.03  # how long Esc waits for the rest of a sequence
+        return app
+
+    def _keys(self) -> KeyBindingsBase:
+        programs = KeyBindings()
+        programs.add("c-o")(self._reporting(self._open_pager))
+        programs.add("c-v")(self._reporting(self._paste_images))
+        programs.add("c-g", filter=bindings.EDITING)(self._reporting(self._open_editor))
+        programs.add("c-x", "c-e")(self._reporting(self._open_editor))
+        picking = ConditionalKeyBindings(
+            bindings.picker_keys(self, lambda: self._picker or Picker("", [])),
+            Condition(lambda: self._picker is not None),
+        )
+        drafting = bindings.draft_keys(self, self._buffer)
+        return merge_key_bindings([drafting, programs, picking])
 
     def _note_typing(self, buffer: Buffer) -> None:
         self.typed_at = time.monotonic()
 
-    def _layout(self) -> Layout:
-        def text(
-            content: Callable[[], ANSI | str],
-            shown: Callable[[], object],
-            style: str = "",
-        ) -> ConditionalContainer:
-            window = Window(
-                FormattedTextControl(content),
-                dont_extend_height=True,
-                wrap_lines=True,
-                style=style,
-            )
-            return ConditionalContainer(
-                window, Condition(lambda: bool(shown())) & ~is_done
-            )
-
-        search = SearchToolbar(ignore_case=True)
-        editor = Window(
-            BufferControl(
-                self._buffer, search_buffer_control=search.control, preview_search=True
-            ),
-            height=Dimension(min=1, max=12),
-            dont_extend_height=True,
-            wrap_lines=True,
-            get_line_prefix=lambda line, wrap: [
-                ("class:prompt", "  " if line or wrap else self.prompt)
-            ],
-        )
-        rows: list[AnyContainer] = [
-            text(lambda: ANSI("\n".join(self._live)), self._update_live),
-            text(
-                lambda: "Pause, then press one key.",
-                lambda: self.question and self.question.missed,
-                "class:status",
-            ),
-            text(
-                lambda: self.question.text if self.question else "",
-                lambda: self.question,
-                "class:question",
-            ),
-            editor,
-            search,
-            CompletionsMenu(max_height=8),
-            text(
-                lambda: self.hooks.status(self._output.get_size().columns - 1),
-                lambda: True,
-                "class:status",
-            ),
-        ]
-        return Layout(HSplit(rows), editor)
-
-    def _update_live(self) -> list[str]:
-        if self._live_frame != self._app.render_counter:
-            self._live_frame, most = (
-                self._app.render_counter,
-                max(1, self._output.get_size().rows - 6),
-            )
-            if (
-                not self._pending
-            ):  # or the tail would show ahead of lines that are still to be printed
-                self._live = (
-                    [] if self.question or self.asking else self.hooks.live()[-most:]
-                )
-        return self._live
-
-    def _bindings(self) -> KeyBindings:
-        keys, buffer = KeyBindings(), self._buffer
-        editing, busy = ~is_searching, Condition(lambda: self.busy)
-
-        @keys.add(
-            Keys.Any, filter=Condition(lambda: self.question is not None) & editing
-        )
-        def answer(event: KeyPressEvent) -> None:
-            if self.question and event.data.isprintable():
-                self.question.press(event.data, self.typed_at)
-
-        @keys.add("enter", filter=editing)
-        def enter(event: KeyPressEvent) -> None:
-            just_typed = [press.key for press in event.previous_key_sequence] == [
-                "\\"
-            ]  # and not pasted
-            if (
-                just_typed
-                and buffer.document.text_before_cursor.endswith("\\")
-                and not self.question
-            ):
-                buffer.delete_before_cursor()
-                buffer.insert_text("\n")
-                return
-            if not (self.question or self.asking):
-                state = buffer.complete_state
-                if (
-                    state
-                    and len(state.completions) == 1
-                    and buffer.text.startswith("/")
-                ):
-                    buffer.apply_completion(state.completions[0])
-                buffer.append_to_history()
-            self.enter()
-
-        @keys.add("escape", "enter", filter=editing)
-        @keys.add("c-j", filter=editing)
-        def newline(event: KeyPressEvent) -> None:
-            buffer.insert_text("\n")
-
-        @keys.add("c-c", filter=editing)
-        @keys.add("escape", filter=editing & busy)
-        def stop(event: KeyPressEvent) -> None:
-            if self.busy:
-                self.hooks.interrupt()
-            else:
-                buffer.reset()
-
-        keys.add("c-d", filter=Condition(lambda: not buffer.text) & editing)(
-            lambda event: self.end_of_input()
-        )
-        keys.add("s-tab", filter=Condition(lambda: not buffer.complete_state))(
-            lambda event: self.hooks.next_mode()
-        )
-        keys.add("c-z")(lambda event: event.app.suspend_to_background())
-
-        @keys.add("c-x", "c-e", filter=editing)
-        @keys.add("c-g", filter=editing)
-        async def edit(event: KeyPressEvent) -> None:
-            try:
-                await buffer.open_in_editor()
-            except (ValueError, OSError) as error:
-                self.write(f"The editor failed: {error}. Check $VISUAL and $EDITOR.\n")
-
-        return keys
+    def _narrow_picker(self, buffer: Buffer) -> None:
+        if self._picker and self.asking:
+            self._picker.narrow(buffer.text)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
@@ -261,74 +122,166 @@ class InlineTerminal(Terminal):
         running = asyncio.create_task(
             self._app.run_async(handle_sigint=False, set_exception_handler=False)
         )
-        running.add_done_callback(lambda _: self._hung_up(drawn))
+        running.add_done_callback(lambda task: self._hung_up(drawn))
         await drawn.wait()
         self.drain()
-        self._input.early = False
+        self._keyboard.early = False
+        watching = asyncio.create_task(self._watch_status())
         try:
             yield
         finally:
+            watching.cancel()
             if not running.done():
-                self.refresh()
                 self._app.exit()
-            with suppress(EOFError, OSError):
+            with self._cleanup, suppress(EOFError, OSError):
                 await running
             if self._timer:
                 self._timer.cancel()
 
     def _hung_up(self, drawn: asyncio.Event) -> None:
         drawn.set()
-        self.hooks.interrupt()
-        self.busy = False
+        self.listener.escape()
         self.end_of_input()
+        self.listener.line(None)
+
+    async def _watch_status(self) -> None:
+        """A job can end while nothing else happens."""
+        while True:
+            await asyncio.sleep(STATUS_POLL)
+            if self._status != self._current_status():
+                self.refresh()
+
+    def _current_status(self) -> str:
+        return self.listener.status(self._output.get_size().columns - 1)
 
     def write(self, text: str) -> None:
         self._pending.append(text)
-        self._schedule(FRAME)
+        self._refresh_in(FRAME)
 
-    def _schedule(self, delay: float) -> None:
-        loop = asyncio.get_running_loop()
-        if self._timer and self._timer.when() > loop.time() + delay:
-            self._timer.cancel()
-            self._timer = None
-        self._timer = self._timer or loop.call_later(delay, self.refresh)
+    def control(self, sequence: str) -> None:
+        self._output.write_raw(sequence)
+        self._output.flush()
 
     def refresh(self) -> None:
-        app = self._app
+        self._app.invalidate()
+
+    def _refresh_in(self, delay: float) -> None:
+        loop = asyncio.get_running_loop()
+        if self._timer:
+            if self._timer.when() <= loop.time() + delay:
+                return
+            self._timer.cancel()
+        self._timer = loop.call_later(delay, self.refresh)
+
+    def _begin_frame(self, app: Application[None]) -> None:
+        # prompt_toolkit's own way to print above the prompt leaves raw mode, where keys echo and Ctrl+C kills.
+        self._output.write_raw(BEGIN_FRAME)
+        if self._pending:
+            app.renderer.erase(leave_alternate_screen=False)
+            self._output.write_raw("".join(self._pending))
+            self._pending.clear()
+
+    def _end_frame(self, app: Application[None]) -> None:
+        self.control(END_FRAME)
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        app.timeoutlen = (
-            0.02 if self.busy else 1.0
-        )  # how long Esc waits to become Alt+Enter
-        if not app.is_running:
-            return
-        if not app._running_in_terminal:  # else an editor has the screen
-            # prompt_toolkit's own way to print above the prompt leaves raw mode, where keys echo and Ctrl+C kills.
-            self._output.write_raw(
-                "\x1b[?2026h"
-            )  # terminals that know this show the frame at once
-            if self._pending:
-                app.renderer.erase(leave_alternate_screen=False)
-                self._output.write_raw("".join(self._pending))
-                self._pending.clear()
-            app._redraw()
-            self._output.write_raw("\x1b[?2026l")
-            self._output.flush()
-        if self._pending or (self.busy and not self.question):
-            self._schedule(0.1)
+        if self.busy and not (self.question or self.asking):
+            self._refresh_in(SPINNER_FRAME)
+
+    def _above(self) -> AnyFormattedText:
+        if self.question:
+            return layout.question_rows(self.question)
+        if self._picker:
+            return [("class:question", "\n" + visible(self._picker.title))]
+        if self.asking:
+            return ""
+        most = max(1, self._output.get_size().rows - 6)
+        return ANSI("".join(row + "\n" for row in self.listener.live()[-most:]))
+
+    def _below(self) -> AnyFormattedText:
+        self._status = self._current_status()
+        if not self._picker:
+            return [("class:quiet", self._status)]
+        size = self._output.get_size()
+        height = max(1, min(PICKER_ROWS, size.rows - 5))
+        return layout.picker_rows(self._picker, height, size.columns - 1)
 
     def drain(self) -> None:
-        if self._app.is_running and not self._app._running_in_terminal:
-            self._app.key_processor.feed_multiple(self._app.input.read_keys())
-            self._app.key_processor.process_keys()
+        if self._app.is_running and self._app.context and not self.lent:
+            self._app.key_processor.feed_multiple(self._keyboard.read_keys())
+            # Key bindings find the application through its context.
+            self._app.context.copy().run(self._app.key_processor.process_keys)
 
     def insert(self, text: str) -> None:
         self._buffer.insert_text(text, fire_event=False)
-        self._app.invalidate()
+        self.refresh()
 
     def swap_draft(self, text: str) -> str:
         old = self._buffer.text
         self._buffer.reset(Document(text))
-        self._app.invalidate()
+        self.refresh()
         return old
+
+    async def _run_picker(self, picker: Picker) -> list[int] | None:
+        self._picker = picker
+        try:
+            query = await self._read_line("Filter: ")
+        finally:
+            self._picker = None
+        return None if query is None else picker.taken
+
+    def _reporting(
+        self, action: Callable[[], Awaitable[None]]
+    ) -> Callable[[KeyPressEvent], Awaitable[None]]:
+        async def handle(event: KeyPressEvent) -> None:
+            try:
+                await action()
+            except (HarnessError, OSError) as error:
+                self.write(visible(str(error)) + "\n")
+
+        return handle
+
+    @asynccontextmanager
+    async def _lending(self) -> AsyncIterator[None]:
+        self.lent = True
+        try:
+            yield
+        finally:
+            self.lent = False
+            self.touched_at = time.monotonic()
+
+    async def _open_pager(self) -> None:
+        from harness.cli.terminal import desktop
+
+        text = self.listener.details()
+        if not text:
+            raise HarnessError("There is no output or diff to show yet.")
+        async with self._lending(), in_terminal():
+            await asyncio.to_thread(desktop.page, text)
+        self.edited()  # a second `q` was meant for the pager, and answers no question
+
+    async def _open_editor(self) -> None:
+        try:
+            async with self._lending():
+                await self._buffer.open_in_editor()
+        except ValueError as error:
+            raise HarnessError(
+                f"The editor failed: {error}. Check $VISUAL and $EDITOR."
+            ) from None
+
+    @cached_property
+    def _pasted(self) -> Path:
+        """A private folder for pictures from the clipboard, until the session ends."""
+        from tempfile import TemporaryDirectory
+
+        return Path(self._cleanup.enter_context(TemporaryDirectory(prefix="pasted-")))
+
+    async def _paste_images(self) -> None:
+        from harness.cli.terminal import desktop
+
+        for path in await asyncio.to_thread(desktop.paste_images, self._pasted):
+            before = self._buffer.document.char_before_cursor
+            gap = " " if self._buffer.cursor_position and not before.isspace() else ""
+            escaped = path.replace(" ", "\\ ")
+            self.insert(f"{gap}@{escaped} ")

@@ -3,47 +3,60 @@
 import asyncio
 import codecs
 import os
+import re
 import select
 import sys
 import termios
+import time
 import tty
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from rich.cells import cell_len
 
-from harness.cli.terminal.base import Hooks, Terminal
-from harness.util.text import uncoloured
+from harness.cli.terminal.base import Terminal
+from harness.cli.terminal.listener import Listener
+from harness.cli.terminal.picker import Picker
+from harness.cli.terminal.question import ESCAPE
+from harness.util.text import uncoloured, visible
+
+STDIN = 0
+CTRL_C = "\x03"
+CTRL_D = "\x04"
+CTRL_O = "\x0f"
+CTRL_U = "\x15"
+BACKSPACES = "\x7f\b"
 
 
 class PlainTerminal(Terminal):
-    def __init__(self, hooks: Hooks) -> None:
-        super().__init__(hooks)
-        self._draft = self._shown = ""
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
+        self._draft = ""
+        self._shown = ""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        before, loop = termios.tcgetattr(0), asyncio.get_running_loop()
-        tty.setcbreak(0, termios.TCSANOW)
-        attributes = termios.tcgetattr(0)
+        loop = asyncio.get_running_loop()
+        before = termios.tcgetattr(STDIN)
+        tty.setcbreak(STDIN, termios.TCSANOW)
+        attributes = termios.tcgetattr(STDIN)
         attributes[tty.LFLAG] &= ~termios.ISIG
-        termios.tcsetattr(0, termios.TCSANOW, attributes)
-        loop.add_reader(0, self.drain)
+        termios.tcsetattr(STDIN, termios.TCSANOW, attributes)
+        loop.add_reader(STDIN, self.drain)
         try:
             self.refresh()
             yield
         finally:
-            loop.remove_reader(0)
+            loop.remove_reader(STDIN)
             self._show("")
-            termios.tcsetattr(0, termios.TCSADRAIN, before)
+            termios.tcsetattr(STDIN, termios.TCSADRAIN, before)
 
     def _show(self, line: str) -> None:
-        added = (
-            line[len(self._shown) :]
-            if line.startswith(self._shown)
-            else f"\r{' ' * cell_len(self._shown)}\r{line}"
-        )
+        if line.startswith(self._shown):
+            added = line[len(self._shown) :]
+        else:
+            added = f"\r{' ' * cell_len(self._shown)}\r{line}"
         print(added, end="", flush=True)
         self._shown = line
 
@@ -52,37 +65,48 @@ class PlainTerminal(Terminal):
         sys.stdout.write(text)
         self.refresh()
 
+    def control(self, sequence: str) -> None:
+        if ESCAPE not in sequence:
+            print(sequence, end="", flush=True)
+
     def refresh(self) -> None:
-        quiet = self.busy and not (self._draft or self.asking)
-        self._show(
-            f"{self.question.text} "
-            if self.question
-            else ""
-            if quiet
-            else self.prompt + self._draft
-        )
+        if self.question:
+            self._show(f"{self.question.text} ")
+        elif self.busy and not (self._draft or self.asking):
+            self._show("")
+        else:
+            self._show(self.prompt + visible(self._draft.replace("\n", " ")))
 
     def drain(self) -> None:
-        if not select.select([0], [], [], 0)[0]:
+        if not select.select([STDIN], [], [], 0)[0]:
             return
-        for key in uncoloured(self._decoder.decode(os.read(0, 4096) or b"\x04")):
-            if key in "\x7f\b\x15":
-                self.edited()
-            if key in "\x03\x1b" and self.busy:
-                self.hooks.interrupt()
-            elif key in "\x03\x15":
-                self._draft = ""
-            elif key == "\x04" and not self._draft:
-                self.end_of_input()
-            elif key in "\r\n":
-                self.enter()
-            elif key in "\x7f\b":
-                self._draft = self._draft[:-1]
-            elif key.isprintable() and self.question:
-                self.question.press(key, self.typed_at)
-            elif key.isprintable():
-                self.typed(key)
+        self.touched_at = time.monotonic()
+        data = os.read(STDIN, 4096) or CTRL_D.encode()
+        for key in uncoloured(self._decoder.decode(data)):
+            self._press(key)
         self.refresh()
+
+    def _press(self, key: str) -> None:
+        if key == CTRL_C:
+            self.interrupt()
+        elif key == ESCAPE:
+            self.escape()
+        elif key == CTRL_D and not self._draft:
+            self.end_of_input()
+        elif key == CTRL_O:
+            self.write(self.listener.details())
+        elif key in "\r\n":
+            self.enter()
+        elif key == CTRL_U:
+            self.edited()
+            self._draft = ""
+        elif key in BACKSPACES:
+            self.edited()
+            self._draft = self._draft[:-1]
+        elif key.isprintable() and self.question:
+            self.question.press(key, self.typed_at)
+        elif key.isprintable():
+            self.typed(key)
 
     def insert(self, text: str) -> None:
         self._draft += text
@@ -90,3 +114,20 @@ class PlainTerminal(Terminal):
     def swap_draft(self, text: str) -> str:
         old, self._draft = self._draft, text
         return old
+
+    async def choose(self, text: str, keys: str, hints: Sequence[str] = ()) -> str:
+        self.write("".join(visible(hint) + "\n" for hint in hints))
+        return await super().choose(text, keys, hints)
+
+    async def _run_picker(self, picker: Picker) -> list[int] | None:
+        self.write(visible(picker.title) + "\n")
+        for number, row in enumerate(picker.rows, 1):
+            self.write(f"{number:>3}  {row}\n")
+        while reply := await self._read_line(
+            "Numbers: " if picker.several else "Number: "
+        ):
+            indexes = [int(number) - 1 for number in re.findall(r"\d{1,9}", reply)]
+            if indexes and all(0 <= index < len(picker.rows) for index in indexes):
+                return indexes
+            self.write(f"Type a number from 1 to {len(picker.rows)}, or just Enter.\n")
+        return None

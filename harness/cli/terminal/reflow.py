@@ -3,11 +3,13 @@
 import os
 from typing import Any
 
+from prompt_toolkit import Application
 from prompt_toolkit.data_structures import Point
+from prompt_toolkit.layout import Layout
 from prompt_toolkit.renderer import Renderer
 
 # Set by terminals that are known to fold. Elsewhere, as in xterm, erasing more would take finished lines.
-FOLDING = (
+FOLDING_VARIABLES = (
     "TMUX",
     "VTE_VERSION",
     "KONSOLE_VERSION",
@@ -25,32 +27,40 @@ FOLDING_PROGRAMS = (
 )
 
 
-class FoldAwareRenderer(Renderer):
-    def _narrowed(self) -> int:
-        """The new width, if the window has shrunk since the last frame."""
-        columns = self.output.get_size().columns
-        return columns if self._last_size and columns < self._last_size.columns else 0
+def _folds() -> bool:
+    if os.environ.get("TERM_PROGRAM") in FOLDING_PROGRAMS:
+        return True
+    return any(os.environ.get(name) for name in FOLDING_VARIABLES)
 
-    def render(self, *args: Any, **kwargs: Any) -> None:
-        if self._narrowed():  # a frame can come before the signal does
+
+class FoldAwareRenderer(Renderer):
+    _drawn_columns = 0
+    _drawn_cursor = Point(0, 0)
+
+    def render(
+        self, app: Application[Any], layout: Layout, is_done: bool = False
+    ) -> None:
+        columns = self.output.get_size().columns
+        if columns < self._drawn_columns:  # a frame can come before the signal does
             self.erase(leave_alternate_screen=False)
-        super().render(*args, **kwargs)
+        super().render(app, layout, is_done)
+        self._drawn_columns = columns
+        if screen := self.last_rendered_screen:
+            self._drawn_cursor = screen.get_cursor_position(layout.current_window)
 
     def erase(self, leave_alternate_screen: bool = True) -> None:
-        folds = (
-            any(map(os.environ.get, FOLDING))
-            or os.environ.get("TERM_PROGRAM") in FOLDING_PROGRAMS
-        )
-        if folds and self._last_screen and (columns := self._narrowed()):
-            x, y = self._cursor_pos
-            rows = (
-                self._last_screen.data_buffer[number].items() for number in range(y)
-            )
-            ends = [
-                max((at for at, cell in row if cell.char != " "), default=0)
-                for row in rows
-            ]
-            self._cursor_pos = Point(
-                x, y + sum(end // columns for end in (*ends, max(x - 1, 0)))
-            )
+        self.output.cursor_up(self._rows_gained())
         super().erase(leave_alternate_screen)
+
+    def _rows_gained(self) -> int:
+        """How many more rows lie above the cursor than were drawn there."""
+        screen = self.last_rendered_screen
+        columns = self.output.get_size().columns
+        if not screen or columns >= self._drawn_columns or not _folds():
+            return 0
+        gained = max(self._drawn_cursor.x - 1, 0) // columns
+        for number in range(self._drawn_cursor.y):
+            cells = screen.data_buffer[number].items()
+            end = max((x for x, cell in cells if cell.char != " "), default=0)
+            gained += end // columns
+        return gained

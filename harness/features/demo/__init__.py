@@ -4,11 +4,13 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.llm.scripted import ScriptedClient
+from harness.agent import Agent
+from harness.core.events import Event
+from harness.llm.script import ScriptedClient
 
 LABEL = (
     "Demo: the model is scripted. The loop and tools are real, in a temporary project."
@@ -27,6 +29,10 @@ def stage() -> Iterator[tuple[Path, Path]]:
         for source in Path(__file__).with_name("project").glob("*.py"):
             shutil.copyfile(source, root / "stats" / source.name)
         yield root / "stats", root / "state"
+
+
+def start(agent: Agent) -> AsyncGenerator[Event, None]:
+    return agent.run(TASK)
 
 
 def model(delay: float) -> ScriptedClient:

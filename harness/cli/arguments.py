@@ -1,0 +1,261 @@
+"""The command line's arguments. This imports nothing but argparse, so that --help is instant."""
+
+import argparse
+
+from harness import __version__
+
+ANY = 1000
+Choices = dict[str, list[str]]
+
+
+class Command:
+    """One subcommand. Its code is `run(args)` in the file of its name in commands/."""
+
+    def __init__(
+        self, usage: str, purpose: str, most_words: int = 0, needs: str = ""
+    ) -> None:
+        self.name = usage.split()[0]
+        self.usage = usage
+        self.purpose = purpose
+        self.most_words = most_words
+        self.needs = needs  # what must follow it, if anything
+
+
+COMMANDS = {
+    command.name: command
+    for command in (
+        Command("demo", "watch a scripted model fix a bug; needs no key"),
+        Command("undo [N]", "take back this workspace's last turns", 1),
+        Command("redo [N]", "put them back", 1),
+        Command("restore PATH", "give one file an earlier version", 1, "a file's path"),
+        Command("plan TASK", "write a plan to plans/", ANY, "a task"),
+        Command(
+            "execute PLAN", "carry out a plan that you approved", 1, "a plan's path"
+        ),
+        Command("sessions", "list this workspace's sessions"),
+        Command("show [ID]", "print a session's transcript", 1),
+        Command("replay [ID]", "judge a recorded session again", 1),
+        Command("mcp ACTION", "add, list, remove or log in to MCP servers", ANY),
+        Command("trust", "show this project's servers and hooks, and trust them"),
+        Command("acp", "serve an editor, by the Agent Client Protocol"),
+        Command("doctor", "test the endpoint, the sandbox, undo and search"),
+        Command(
+            "completion SHELL", "print completion for bash, zsh or fish", 1, "a shell"
+        ),
+    )
+}
+TAKE_BARE_P = ("plan", "execute", "demo")
+INTRODUCTION = """\
+A coding agent that you can always stop and take back.
+
+commands:
+  mini-harness [PROMPT]          talk to the agent
+  mini-harness -p PROMPT         one turn, no questions; piped input joins the prompt
+"""
+STATUSES = """\
+exit status: 0 done, 1 error or refusal, 2 bad usage or configuration,
+3 check failed, budget spent or approval needed, 130 interrupted"""
+
+
+def parser(choices: Choices | None = None) -> argparse.ArgumentParser:
+    """`choices` are for shell completion. Values are checked with the configuration."""
+    rows = (
+        f"  mini-harness {each.usage:<18}{each.purpose}" for each in COMMANDS.values()
+    )
+    made = argparse.ArgumentParser(
+        prog="mini-harness",
+        usage="%(prog)s [COMMAND | PROMPT] [options]",
+        description=INTRODUCTION + "\n".join(rows),
+        epilog=STATUSES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    _general(made)
+    _input(made)
+    _model(made, choices or {})
+    _safety(made, choices or {})
+    _budgets(made)
+    _undo(made)
+    return made
+
+
+def _general(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-p",
+        "--print",
+        nargs="?",
+        const="",
+        metavar="PROMPT",
+        help="run one turn and print the reply",
+    )
+    add(
+        "-c",
+        "--continue",
+        dest="latest",
+        action="store_true",
+        help="continue this workspace's latest session",
+    )
+    add("--resume", metavar="ID", help="continue another session")
+    add("--json", action="store_true", help="print JSON: events, sessions or records")
+    add("--workspace", metavar="DIR", help="the folder to work in (default: this one)")
+    add(
+        "--version",
+        nargs="?",
+        const="",
+        metavar="N",
+        help="print the version; with restore, pick a kept one",
+    )
+    add("--yes", action="store_true", help="with trust: do not ask")
+
+
+def _input(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("input and output").add_argument
+    add(
+        "--image",
+        action="append",
+        metavar="PATH",
+        help="show the model a picture; repeatable",
+    )
+    add("--system-prompt", metavar="TEXT", help="added to the built-in prompt")
+    add(
+        "--output-schema",
+        metavar="FILE",
+        help="a JSON Schema that the final reply must fit",
+    )
+    add(
+        "--mcp-config",
+        action="append",
+        metavar="FILE",
+        help="MCP servers, as other agents list them",
+    )
+
+
+def _model(parser: argparse.ArgumentParser, choices: Choices) -> None:
+    add = parser.add_argument_group("model").add_argument
+    providers = "deepseek, openai, anthropic, openrouter, gemini, groq, mistral, vllm, llamacpp, ollama or lmstudio"
+    add("--provider", choices=choices.get("provider"), metavar="NAME", help=providers)
+    add("--model", metavar="NAME", help="the model (default: deepseek-flash)")
+    add("--base-url", metavar="URL", help="any other endpoint")
+    add(
+        "--api",
+        choices=choices.get("api"),
+        metavar="NAME",
+        help="its protocol: chat, responses or messages",
+    )
+    add("--effort", metavar="LEVEL", help="thinking effort, such as none, low or high")
+    add("--context-window", type=int, metavar="N", help="the context size, in tokens")
+
+
+def _safety(parser: argparse.ArgumentParser, choices: Choices) -> None:
+    add = parser.add_argument_group("safety").add_argument
+    add(
+        "--mode",
+        choices=choices.get("mode"),
+        help="read, yn (default: asks first) or auto",
+    )
+    add(
+        "--allow",
+        action="append",
+        metavar="RULE",
+        help="such as 'bash(make test)'; repeatable",
+    )
+    add(
+        "--deny",
+        action="append",
+        metavar="RULE",
+        help="such as 'bash(git push)'; repeatable",
+    )
+    add(
+        "--sandbox",
+        choices=choices.get("sandbox"),
+        metavar="NAME",
+        help="auto (default), bubblewrap, landlock, seatbelt or off",
+    )
+    add(
+        "--no-network",
+        dest="network",
+        action="store_const",
+        const=False,
+        help="cut commands and fetch off",
+    )
+    add("--check", metavar="CMD", help="a command that must pass before a turn is done")
+    add(
+        "--scope",
+        action="append",
+        metavar="GLOB",
+        help="the only files that may change; repeatable",
+    )
+
+
+def _budgets(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("budgets for one turn").add_argument
+    add("--max-steps", type=int, metavar="N", help="model replies (default: 50)")
+    add("--max-tokens", type=int, metavar="N", help="input and output tokens")
+    add("--max-seconds", type=float, metavar="N", help="wall time")
+    add("--max-cost", type=float, metavar="USD", help="cost in dollars")
+
+
+def _undo(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("undo and restore").add_argument
+    add(
+        "--keep",
+        action="append",
+        metavar="PATH",
+        help="leave this path as it is; repeatable",
+    )
+    add("--files-only", action="store_true", help="leave the conversation as it is")
+    add("--list", action="store_true", help="show a file's kept versions")
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    """`command` is the name of a file in commands/, and `text` the words behind it."""
+    if argv[:1] == [
+        "mcp"
+    ]:  # it passes a server's own options on, so it has its own parser
+        return argparse.Namespace(command="mcp", words=argv[1:])
+    made = parser()
+    made.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    args = made.parse_intermixed_args(argv)
+    args.command = _take_command(args) or "chat"
+    if args.version is not None and args.command != "restore":
+        print(f"mini-harness {__version__}")
+        made.exit()
+    if problem := _problem(args):
+        made.error(problem)
+    args.text = " ".join(filter(None, [args.print, *args.words])).strip()
+    return args
+
+
+def _take_command(args: argparse.Namespace) -> str | None:
+    """Behind `-p PROMPT`, every word belongs to the prompt."""
+    if args.print or not args.words:
+        return None
+    known = COMMANDS if args.print is None else TAKE_BARE_P
+    return args.words.pop(0) if args.words[0] in known else None
+
+
+def _problem(args: argparse.Namespace) -> str:
+    if args.latest and args.resume:
+        return "give -c or --resume, not both"
+    if (args.keep or args.files_only) and args.command != "undo":
+        return "--keep and --files-only go with undo"
+    if args.command == "mcp":
+        return "mcp comes first, and its options after it"
+    command = COMMANDS.get(args.command)
+    if command is None:
+        return _misspelling(args.words) if args.print is None else ""
+    if command.needs and not args.words:
+        return f"{command.name} needs {command.needs}"
+    if len(args.words) > command.most_words:
+        return f"too many words after {command.name}. If this is a prompt, put it in quotes"
+    return ""
+
+
+def _misspelling(words: list[str]) -> str:
+    if len(words) != 1 or not words[0].isalpha():
+        return ""
+    from difflib import get_close_matches
+
+    near = get_close_matches(words[0], COMMANDS, n=1, cutoff=0.85)
+    return f"there is no command {words[0]}. Did you mean {near[0]}?" if near else ""

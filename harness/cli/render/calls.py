@@ -1,0 +1,132 @@
+"""One call in the trace: its line, what it asks approval for, and what came of it."""
+
+from itertools import islice
+
+from rich.text import Text
+
+from harness.cli.render import diff
+from harness.cli.render.figures import seconds
+from harness.cli.render.screen import Screen, styled
+from harness.core.events import StepEnd, ToolCall, ToolResult
+from harness.core.messages import Json
+from harness.util.text import brief, count
+
+COMMAND_LINES = 6
+OUTPUT_ROWS = 5
+DIFF_ROWS = 30
+PREVIEW_ROWS = 400
+KEY_ARGUMENTS = ("command", "pattern", "path", "url")
+PAGER_HINT = " · Ctrl+O shows all"
+
+
+def step_line(event: ToolCall | StepEnd, name: str, style: str) -> Text:
+    """The time and the tokens are the model's, for the reply that made this step."""
+    line = styled(f"[{event['step']}/{event['max_steps']}] ", "dim")
+    line += styled(name, style)
+    figures = f" · {event['duration_ms'] / 1000:.1f}s · {event['tokens']}t"
+    return line + styled(figures, "dim")
+
+
+def key_argument(params: Json) -> str:
+    named = [params[name] for name in KEY_ARGUMENTS if name in params]
+    return str(next(iter([*named, *params.values()]), ""))
+
+
+def output_lines(output: str) -> list[str]:
+    """The lines that say something, each as a terminal would leave it after carriage returns."""
+    lines = (line.rstrip("\r").rpartition("\r")[2] for line in output.split("\n"))
+    return [line for line in lines if line.strip("-=_ \t")]
+
+
+def print_tail(screen: Screen, output: str, hint: str) -> None:
+    lines = output_lines(output)
+    if len(lines) > OUTPUT_ROWS + 1:
+        hidden = count(len(lines) - OUTPUT_ROWS, "line")
+        lines = [f"… {hidden}{hint}", *lines[-OUTPUT_ROWS:]]
+    screen.print(*(screen.fit(styled(f"  │ {line[:500]}", "dim")) for line in lines))
+
+
+class CallView:
+    """Remembers what it has printed, so that an approval and the result never repeat it."""
+
+    def __init__(self, screen: Screen, hint: str) -> None:
+        self._screen = screen
+        self._hint = hint
+        self._shown = ""  # the argument or diff that is on screen, but for `_rest`
+        self._rest: list[str] = []
+
+    def start(self, call: ToolCall) -> None:
+        screen = self._screen
+        argument = key_argument(call["params"])
+        line = step_line(call, call["tool"], "bold cyan")
+        beside = line + styled(f"  {argument[:500]}".rstrip())
+        if "\n" not in argument.strip() and beside.cell_len < screen.width:
+            screen.print(beside)
+            self._shown = argument
+        elif call["tool"] == "bash":
+            screen.print(line)
+            lines = argument.strip("\n").split("\n")
+            self._print_whole(lines[:COMMAND_LINES])
+            self._shown = argument
+            self._rest = lines[COMMAND_LINES:]
+        else:
+            screen.print(screen.fit(line + styled(f"  {brief(argument, 200)}")))
+
+    def preview(self, preview: str, *, is_diff: bool) -> None:
+        """Completes on screen what the user is asked to approve."""
+        if is_diff:
+            self._print_diff(preview, PREVIEW_ROWS)
+        elif preview == self._shown:
+            self._print_whole(self._rest)
+        else:
+            self._print_whole(preview.split("\n"))
+        self._shown = preview
+        self._rest = []
+
+    def finish(self, result: ToolResult) -> None:
+        if self._rest:
+            self._screen.say(f"… {count(len(self._rest), 'more line')}", "dim", "    ")
+        if result["diff"] and result["diff"] != self._shown:
+            self._print_diff(result["diff"], DIFF_ROWS)
+        print_tail(self._screen, result["printed"], self._hint)
+        verdict, style = _verdict(result)
+        duration = result["duration_ms"]
+        ran = result["exit_status"] is not None or duration >= 1000
+        text = styled(verdict, style)
+        if ran and result["error"] != "denied":
+            text += styled(f" · {seconds(duration)}", "dim")
+        lead = styled("  ✗ ", style) if result["error"] else styled("  └ ", "dim")
+        self._screen.print(*self._screen.wrap(text, lead))
+
+    def _print_whole(self, lines: list[str]) -> None:
+        # The terminal folds a long one, so that it can be copied and run.
+        self._screen.print(*(styled(f"    {line}") for line in lines))
+
+    def _print_diff(self, text: str, most: int) -> None:
+        lines = [line for line in diff.parse(text) if line.kind != "file"]
+        # However long a line is, no more than this of it can be among the rows shown.
+        room = most * self._screen.width
+        head = [
+            diff.Line(line.kind, line.text[:room], line.number)
+            for line in lines[: most + 1]
+        ]
+        rows = list(islice(diff.diff_rows(self._screen, head), most + 1))
+        self._screen.print(*rows[:most])
+        if len(rows) > most:
+            total = count(len(lines), "line")
+            self._screen.say(f"… {total} in all{self._hint}", "dim", "  ")
+
+
+def _verdict(result: ToolResult) -> tuple[str, str]:
+    """What came of a call, in a few words, and their style."""
+    error = result["error"]
+    status = result["exit_status"]
+    words = brief(result["brief"], 300)
+    if error == "interrupted":
+        return words or "stopped", "yellow"
+    if status is not None:
+        return words or f"exit {status}", "red" if error else "dim"
+    first_line = brief(result["output"].strip().partition("\n")[0], 300)
+    if error:
+        return words or first_line, "yellow" if error == "denied" else "red"
+    return words or brief(first_line, 70) or "done", "dim"

@@ -1,0 +1,61 @@
+"""Asking the user whether a call may run."""
+
+import json
+
+from harness.cli.render.calls import CallView
+from harness.cli.render.live import LiveView
+from harness.cli.terminal.base import Terminal
+from harness.core.approval import Answer, ApprovalRequest
+
+ONCE = "Allow? [Y]es [N]o [R]eason"
+ALWAYS = f"{ONCE} [A]lways [P]roject"
+FAMILIES = {
+    "edit": "all edits",
+    "look": "all commands that only look (they run read-only and offline)",
+}
+
+
+def describe_rules(rules: tuple[str, ...]) -> str:
+    return ", ".join(FAMILIES.get(rule, rule) for rule in rules)
+
+
+async def approve(
+    terminal: Terminal, view: LiveView, request: ApprovalRequest
+) -> Answer:
+    _show(view, request)
+    rules = describe_rules(request.always)
+    hints = [f"This call {request.reason}. Ctrl+O opens it in the pager."]
+    if rules:
+        hints.append(f"A allows {rules} for this session, P always in this project.")
+    question, keys = (ALWAYS, "ynrap") if rules else (ONCE, "ynr")
+    reason = None
+    while reason is None:  # Esc leads from the reason back to the question
+        key = await terminal.choose(question, keys, hints)
+        reason = await terminal.ask("No, because> ") if key == "r" else ""
+    if key in "ap":
+        span = "in this project" if key == "p" else "for this session"
+        view.screen.say(f"Allowed {span}: {rules}", "dim", "  ✓ ")
+    view.begin("running")
+    return Answer(key in "yap", reason.strip(), always=key in "ap", project=key == "p")
+
+
+def _show(view: LiveView, request: ApprovalRequest) -> None:
+    is_diff = request.tool in ("write", "edit") and bool(request.preview)
+    preview = request.preview or _arguments(request)
+    view.details.keep(request.tool, preview, is_diff=is_diff)
+    call = view.trace.focus(request.id)
+    if call is None:  # a check, a hook or a command file: no step of the model's
+        view.screen.gap()
+        call = CallView(view.screen, "")
+    call.preview(preview, is_diff=is_diff)
+
+
+def _arguments(request: ApprovalRequest) -> str:
+    if len(request.params) == 1:
+        (only,) = request.params.values()
+        if isinstance(only, str):
+            return only
+    return "\n".join(
+        f"{name}: {json.dumps(value, ensure_ascii=False)}"
+        for name, value in request.params.items()
+    )

@@ -1,0 +1,1 @@
+"""The slash commands, one a file. `slash.py` finds them."""

@@ -1,0 +1,24 @@
+"""/effort changes how hard the model thinks."""
+
+from harness.cli.repl.chat import Chat
+from harness.cli.repl.slash import Command
+
+LEVELS = ["none", "low", "medium", "high"]  # most servers know these; some know more
+
+
+async def run(chat: Chat, argument: str) -> None:
+    level = argument.lower() or await _pick(chat)
+    if level:
+        chat.agent.configure(effort=level)
+    chat.screen.say(f"Effort: {chat.agent.effort or 'the default of the server'}.")
+
+
+async def _pick(chat: Chat) -> str:
+    effort = chat.agent.effort or "medium"
+    levels = list(dict.fromkeys([*LEVELS, effort]))
+    title = "How hard should the model think?"
+    index = await chat.terminal.pick(title, levels, levels.index(effort))
+    return "" if index is None else levels[index]
+
+
+COMMAND = Command("/effort [LEVEL]", "change how hard the model thinks", run)

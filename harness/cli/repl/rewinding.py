@@ -1,0 +1,23 @@
+"""Taking turns back: what would change, which files to spare, and what did change."""
+
+from harness.cli.render.screen import Screen
+from harness.cli.render.trace import report_undo
+from harness.cli.terminal.base import Terminal
+from harness.core.changes import UndoResult
+from harness.util.text import brief, count
+
+
+async def choose_spared(terminal: Terminal, preview: UndoResult) -> list[str] | None:
+    """The files to leave as they are, or None if the user backs out."""
+    if not preview.restored:
+        return []
+    title = "Mark the files to spare. The others are restored."
+    marked = await terminal.mark(title, preview.restored)
+    return None if marked is None else [preview.restored[index] for index in marked]
+
+
+def report_move(screen: Screen, result: UndoResult, verb: str) -> None:
+    what = repr(brief(result.prompt, 40))
+    if result.turns > 1:
+        what = f"{count(result.turns, 'turn')}, from {what}"
+    report_undo(screen, result, f"{verb} {what}. Restored")

@@ -1,0 +1,213 @@
+"""Following a turn on screen, stopping it, and what the user may do then."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from harness.agent import Agent
+from harness.cli.render.live import LiveView
+from harness.cli.render.trace import report_undo
+from harness.cli.repl.rewinding import choose_spared
+from harness.cli.repl.waiting import Waiting
+from harness.cli.terminal.base import Terminal
+from harness.cli.terminal.question import ESCAPE
+from harness.core.changes import UndoResult
+from harness.core.errors import UndoError
+from harness.core.events import Event, Status, Summary
+
+DIALOG = "[C]ontinue [D]iscard [Q]uit"
+DIALOG_HINT = "Esc lets you type a correction. S discards, but spares files you choose."
+PAUSED = "Enter continues. Or say what to do instead: the work so far is kept."
+FAILED = "Enter tries again, as does /continue."
+Events = AsyncGenerator[Event, None]
+Afterwards = Callable[[Summary], Awaitable[None]]
+
+
+@dataclass
+class _Run:
+    """One stretch of a turn, from its start or continuation to its summary."""
+
+    turns_before: int  # a new turn exists once the agent has more than these
+    stopping: bool = False
+    wants_dialog: bool = True  # as after Ctrl+C; Esc goes straight to the prompt
+    dialog: "asyncio.Task[str] | None" = None
+
+
+class Turns:
+    def __init__(
+        self,
+        agent: Agent,
+        terminal: Terminal,
+        view: LiveView,
+        waiting: Waiting,
+        stepped: Callable[[], None],
+    ) -> None:
+        self.status: Status | None = None  # of the last run
+        self.paused = False  # Enter alone continues
+        self.quit = False
+        self._agent = agent
+        self._terminal = terminal
+        self._view = view
+        self._screen = view.screen
+        self._waiting = waiting
+        self._stepped = stepped
+        self._run: _Run | None = None
+        self._planned = False
+        self._afterwards: Afterwards | None = None
+        self._reports: list[str] = []  # of `!` commands, for the next prompt
+        self._sent_reports: list[str] = []  # those that went with the last one
+
+    @property
+    def running(self) -> bool:
+        return self._run is not None
+
+    @property
+    def listening(self) -> bool:
+        """Whether a message sent now would reach the model at its next step."""
+        return self._run is not None and not self._run.stopping
+
+    def share(self, report: str) -> None:
+        self._reports.append(report)
+        self._agent.share(report)
+
+    def stop(self, *, dialog: bool) -> None:
+        run = self._run
+        if run is None or run.stopping:
+            return
+        run.stopping = True
+        run.wants_dialog = dialog
+        self._agent.interrupt()
+        # Now, so that a correction which is typed at once is not swept up with them.
+        queued = [] if dialog else self._agent.withdraw()
+        self._terminal.offer([*queued, *self._waiting.withdraw()])
+
+    async def send(self, prompt: str, typed: str) -> None:
+        """A plan's turn that was stopped takes a message itself, and so keeps its bounds."""
+        if self.paused and self._planned and self._agent.unfinished:
+            self._agent.steer(prompt)
+            await self.go_on()
+        else:
+            await self.start(self._agent.run(prompt), typed)
+
+    async def start(
+        self,
+        events: Events,
+        typed: str,
+        *,
+        planned: bool = False,
+        afterwards: Afterwards | None = None,
+    ) -> None:
+        """`typed` returns to the draft if the turn never begins. `afterwards` runs once it is done."""
+        self._planned = planned
+        self._afterwards = afterwards
+        self._sent_reports, self._reports = self._reports, []
+        run = _Run(len(self._agent.turns))
+        summary = await self._follow(events, run)
+        if self._began(run):
+            await self._see_through(summary, run)
+        else:
+            self._terminal.offer([typed, *self._agent.withdraw()])
+
+    async def go_on(self) -> None:
+        run = _Run(turns_before=0)
+        await self._see_through(await self._follow(self._agent.run(), run), run)
+
+    def _began(self, run: _Run) -> bool:
+        return len(self._agent.turns) > run.turns_before
+
+    async def _see_through(self, summary: Summary, run: _Run) -> None:
+        while await self._goes_on(summary["status"], run):
+            run = _Run(turns_before=0)
+            summary = await self._follow(self._agent.run(), run)
+        self._terminal.offer(self._agent.withdraw())
+        if summary["status"] == "done" and self._afterwards:
+            afterwards, self._afterwards = self._afterwards, None
+            await afterwards(summary)
+
+    async def _follow(self, events: Events, run: _Run) -> Summary:
+        self.paused = False
+        self._view.begin("working")
+        self._run = run
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    self._show(event, run)
+        except BaseException:
+            if run.dialog:
+                run.dialog.cancel()
+            raise
+        finally:
+            self._run = None
+        assert event["type"] == "summary"
+        self.status = event["status"]
+        return event
+
+    def _show(self, event: Event, run: _Run) -> None:
+        self._view.show(event)
+        if event["type"] in ("tool_result", "step_end"):
+            self._stepped()
+        elif event["type"] == "interrupted" and run.wants_dialog and self._began(run):
+            # The summary waits for a scan of the workspace, and the user must not.
+            run.dialog = asyncio.create_task(self._ask())
+
+    async def _goes_on(self, status: Status, run: _Run) -> bool:
+        if run.dialog:
+            return await self._conclude_dialog(run.dialog)
+        if status == "done" and self._agent.queued:
+            return True
+        self._terminal.call_user()
+        if status in ("interrupted", "budget"):
+            self.pause(PAUSED)
+        elif status == "error" and self._agent.unfinished:
+            self.pause(FAILED)
+        return False
+
+    def pause(self, hint: str) -> None:
+        self.paused = True
+        if not self._waiting:
+            self._screen.gap()
+            self._screen.say(hint, "dim")
+
+    async def _ask(self) -> str:
+        return await self._terminal.choose(DIALOG, "cdqs" + ESCAPE, [DIALOG_HINT])
+
+    async def _conclude_dialog(self, dialog: "asyncio.Task[str]") -> bool:
+        """Does what the user chose. True if that is to continue."""
+        try:
+            preview = UndoResult()
+            if not dialog.done() or dialog.result() in "ds":
+                preview = await self._preview_discard()
+            key = await dialog
+        finally:
+            dialog.cancel()
+        spared: list[str] | None = []
+        while key == "s":
+            spared = await choose_spared(self._terminal, preview)
+            key = await self._ask() if spared is None else "d"
+        if key == "d":
+            await self._discard(spared or [])
+        elif key == "q":
+            self.quit = True
+        elif key == ESCAPE:
+            self.pause(PAUSED)
+        return key == "c"
+
+    async def _preview_discard(self) -> UndoResult:
+        try:
+            preview = await self._agent.undo(dry_run=True)
+        except UndoError as error:  # the other choices still stand
+            self._screen.warn(str(error))
+            return UndoResult()
+        report_undo(self._screen, preview, "Discard would restore")
+        return preview
+
+    async def _discard(self, spared: list[str]) -> None:
+        self._terminal.offer(self._agent.withdraw())
+        self._view.begin("restoring")
+        result = await self._agent.undo(keep=spared)
+        report_undo(self._screen, result, "Discarded. Restored")
+        self._terminal.offer([result.prompt])
+        for report in self._sent_reports:
+            self.share(report)
+        self._sent_reports = []

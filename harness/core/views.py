@@ -1,0 +1,76 @@
+"""What an agent tells about itself, for front ends and scripts to show."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from harness.core.errors import ToolFailure
+from harness.core.events import Status
+from harness.core.messages import Json
+
+RuleKind = Literal["allow", "deny"]
+RuleSource = Literal["session", "project", "settings"]
+
+
+@dataclass(frozen=True)
+class SessionInfo:
+    id: str
+    updated: float
+    origin: str  # "cli" for the terminal and editors, "api" for a script
+    workspace: str
+    title: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class TurnInfo:
+    prompt: str
+    reply: str
+    status: Status | None  # None while it runs, and after a crash
+    time: float
+    files_changed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ContextUse:
+    """What fills the context window, in estimated tokens."""
+
+    used: int
+    window: int
+    known: bool  # False where `window` is only assumed
+    parts: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: RuleKind
+    text: str
+    source: RuleSource
+
+
+@dataclass(frozen=True)
+class CommandInfo:
+    """A command file, or a server's prompt. `name` has no slash."""
+
+    name: str
+    description: str
+    argument_hint: str = ""
+
+
+@dataclass(frozen=True)
+class Said:
+    """A piece of a transcript."""
+
+    speaker: Literal["user", "model", "reasoning"]
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    """A call in a transcript, with what came of it."""
+
+    id: str
+    tool: str
+    params: Json
+    output: str
+    error: ToolFailure | None

@@ -1,0 +1,134 @@
+"""Trying each thing that a session needs, the way that a session would."""
+
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from harness.core.errors import HarnessError, ModelError
+from harness.core.events import discard
+from harness.core.messages import Request, user_message
+from harness.features.setup import Setup
+from harness.llm.faults import BadKey, UnknownModel
+from harness.llm.interface import Client
+from harness.llm.remote import connect
+from harness.loop.opening import open_wall
+from harness.loop.window import DEFAULT_TOKENS, window_tokens
+from harness.safety.secrets import Secrets
+from harness.sandbox.choose import diagnose
+from harness.tools.files.read import Read
+from harness.undo.tracker import Tracker
+from harness.util.text import brief, some
+from harness.util.threads import abandonable
+
+TIGHT_WINDOW = 16_000
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Literal["ok", "warn", "FAIL"]
+    subject: str
+    text: str  # what was found, and what to do
+
+
+async def findings(setup: Setup) -> AsyncIterator[Finding]:
+    secrets = Secrets({})
+    for value in setup.connection.credentials:
+        secrets.add_key(value)
+    for examine in (_connection, _sandbox, _undo, _search):
+        for finding in await examine(setup):
+            yield replace(finding, text=secrets.mask(finding.text))
+
+
+async def _connection(setup: Setup) -> list[Finding]:
+    connection = setup.connection
+    if variable := connection.missing_key:
+        return [
+            Finding("ok", "endpoint", f"{connection.base_url} (not contacted)"),
+            Finding(
+                "FAIL", "key", f"none. Set {variable}, or run mini-harness to save one."
+            ),
+        ]
+    async with connect(connection) as client:
+        client.attempts = 2
+        return [*await _model(client, setup), await _context(client, setup)]
+
+
+async def _model(client: Client, setup: Setup) -> list[Finding]:
+    connection = setup.connection
+    reached = Finding(
+        "ok", "endpoint", f"{connection.base_url} ({connection.protocol})"
+    )
+    ask = user_message("Call the read tool on the file notes.txt.")
+    on_offer = ""
+    try:
+        if names := await client.models():
+            on_offer = f" (on offer: {some(names)})"
+        reply = await client.complete(Request("", (ask,), (Read.described(),)), discard)
+    except BadKey as error:
+        return [reached, Finding("FAIL", "key", str(error))]
+    except UnknownModel as error:
+        return [reached, Finding("FAIL", "model", f"{error}{on_offer}")]
+    except ModelError as error:
+        return [Finding("FAIL", "endpoint", f"{error}{on_offer}")]
+    call = Finding("ok", "tool call", "streamed and whole")
+    if not any(each.name == "read" and each.params for each in reply.calls):
+        call = Finding(
+            "FAIL",
+            "tool call",
+            f"the model answered {brief(reply.text, 60)!r} instead. Use a model, and a "
+            "server setting, that support tools.",
+        )
+    key = Finding("ok", "key", "accepted" if connection.api_key else "none needed")
+    return [reached, key, Finding("ok", "model", client.model + on_offer), call]
+
+
+async def _context(client: Client, setup: Setup) -> Finding:
+    try:
+        size = await client.context_size()
+    except ModelError:  # which the endpoint's line has named
+        size = None
+    tokens = window_tokens(setup.settings.context_window, size)
+    if tokens is None:
+        assumed = f"unknown, so {DEFAULT_TOKENS:,} tokens are assumed."
+        return Finding("warn", "context", f"{assumed} Set --context-window.")
+    if tokens < TIGHT_WINDOW:
+        remedy = "Raise it on the server (OLLAMA_CONTEXT_LENGTH, or -c)."
+        return Finding(
+            "warn", "context", f"{tokens:,} tokens, which is tight. {remedy}"
+        )
+    return Finding("ok", "context", f"{tokens:,} tokens")
+
+
+async def _sandbox(setup: Setup) -> list[Finding]:
+    diagnosis = await abandonable(diagnose, setup.settings.sandbox, setup.state)
+    text = " ".join([f"{diagnosis.backend}.", *diagnosis.remarks])
+    if not diagnosis.works:
+        return [Finding("FAIL", "sandbox", text)]
+    unconfined = diagnosis.backend in ("off", "none")
+    return [Finding("warn" if unconfined else "ok", "sandbox", text)]
+
+
+async def _undo(setup: Setup) -> list[Finding]:
+    try:
+        wall = open_wall(setup.workspace, setup.state, setup.settings)
+        with closing(Tracker("doctor", wall, lambda: setup.settings)) as tracker:
+            report = await abandonable(tracker.report)
+    except HarnessError as error:
+        return [Finding("FAIL", "undo", str(error))]
+    locked = Finding("ok", "locked", "nothing")
+    if report.locked:
+        remedy = "Commands may not change these. A larger undo_limit_mb holds more."
+        locked = Finding("warn", "locked", f"{some(report.locked)}. {remedy}")
+    return [
+        Finding("ok", "undo", f"the store takes {report.store_bytes / 2**20:,.1f} MB"),
+        Finding("ok", "rebuildable", some(report.rebuildable) or "nothing"),
+        locked,
+    ]
+
+
+async def _search(setup: Setup) -> list[Finding]:
+    if path := shutil.which("rg"):
+        return [Finding("ok", "search", f"rg ({path})")]
+    return [Finding("ok", "search", "built in. Install ripgrep to make grep faster.")]

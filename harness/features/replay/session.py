@@ -1,0 +1,234 @@
+"""Replaying a session run by run, and comparing what was decided."""
+
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import takewhile, zip_longest
+from pathlib import Path
+from typing import Any, Literal
+
+from harness.config.settings import Mode, Settings, default_state_dir
+from harness.config.terms import Terms
+from harness.core.messages import Json
+from harness.features.replay.tape import RecordedExecutor, RecordedRules, Tape
+from harness.loop.channel import Channel
+from harness.loop.turn import Loop
+from harness.safety.paths import PathWall
+from harness.safety.policy import Policy
+from harness.session import catalog, journal, records
+from harness.session.history import History
+from harness.session.records import Record
+from harness.session.session import fold
+from harness.util.text import brief
+from harness.util.workspace import open_workspace
+
+Folder = str | os.PathLike[str]
+STOPPED_FROM_OUTSIDE = ("interrupted", "error", "budget")
+ENDS_A_RUN = (records.Began, records.Prompted, records.Undone)
+
+
+@dataclass(frozen=True)
+class ReplayResult:
+    steps: int
+    decisions: int
+    divergence: str | None  # the first one, in words
+
+    @property
+    def same(self) -> bool:
+        return self.divergence is None
+
+
+@dataclass(frozen=True)
+class _Conclusion:
+    """Something that the loop or the policy decided, in words that can be compared."""
+
+    kind: Literal["step", "decision", "outcome", "end"]
+    words: str
+
+
+STOPS = _Conclusion("end", "the turn stops")
+
+
+class _Memory:
+    """A session that keeps its records in a list, and feeds in what the user said along the way."""
+
+    id = "replay"
+
+    def __init__(self, history: History, run: Sequence[Record]) -> None:
+        self.history = history
+        self.made: list[Record] = []
+        self.steering: deque[records.Steered] = deque()
+        self._script = deque(
+            each
+            for each in run
+            if _is_milestone(each) or isinstance(each, records.Steered)
+        )
+        self._feed()
+
+    def append(self, record: Record) -> None:
+        self.history.apply(record)
+        self.made.append(record)
+        if _is_milestone(record) and self._script:
+            self._script.popleft()
+            self._feed()
+
+    def _feed(self) -> None:
+        while self._script and isinstance(message := self._script[0], records.Steered):
+            self.steering.append(message)
+            self._script.popleft()
+
+
+def _is_milestone(record: Record) -> bool:
+    return isinstance(record, records.Replied | records.Checked)
+
+
+async def replay_session(
+    session: Folder | None = None,
+    *,
+    workspace: Folder | None = None,
+    state_dir: Folder | None = None,
+    mode: Mode | str | None = None,
+    **options: Any,
+) -> ReplayResult:
+    """Replays a session, given by id or by its journal's path, with no network and no side effects.
+
+    `mode` and `options` (`allow`, `deny`, `scope`, `network`, `max_steps`) replace the
+    recorded ones.
+    """
+    path = _journal_of(session, workspace, state_dir)
+    recorded = journal.read(path).records
+    root = fold(path, recorded).workspace
+    given = {
+        name: value
+        for name, value in {"mode": mode, **options}.items()
+        if value is not None
+    }
+    overrides = {name: getattr(Settings.of(given), name) for name in given}
+    policy = Policy(PathWall(root or "/", "", os.devnull, ()))
+    steps = decisions = 0
+    for before, began, run in _runs(recorded):
+        history = fold(path, [recorded[0], *before])
+        prompt = brief(history.turns[-1].prompt, 60)
+        tape = Tape(run, policy)
+        memory = _Memory(history, run)
+        await _rerun(memory, tape, began, policy, overrides)
+        policy = tape.last_policy
+        for was, now in _paired(_conclusions(run), _conclusions(memory.made)):
+            if was != now:
+                divergence = f"In the turn {prompt!r}:\n  recorded: {was.words}\n  replayed: {now.words}"
+                return ReplayResult(steps, decisions, divergence)
+            steps += was.kind == "step"
+            decisions += was.kind == "decision"
+    return ReplayResult(steps, decisions, None)
+
+
+def _journal_of(
+    session: Folder | None, workspace: Folder | None, state: Folder | None
+) -> Path:
+    name = os.fspath(session) if session else None
+    if name and name.endswith(".jsonl"):
+        return Path(name)
+    folder = Path(state).expanduser() if state else default_state_dir()
+    return catalog.find(folder, open_workspace(workspace), name).path
+
+
+def _runs(
+    recorded: list[Record],
+) -> Iterator[tuple[list[Record], records.Began, list[Record]]]:
+    """Each run, behind the earlier records of its own turn: all that the loop's decisions rest on."""
+    turns: list[list[Record]] = [[]]
+    undone: list[list[Record] | None] = []
+    for position, record in enumerate(recorded):
+        match record:
+            case records.Undone():
+                undone.append(None if record.files_only else turns.pop())
+            case records.Redone():
+                turns += filter(None, [undone.pop()])
+            case records.Prompted():
+                turns.append([record])
+            case records.Compacted():
+                pass
+            case records.Began():
+                later = recorded[position + 1 :]
+                run = takewhile(lambda each: not isinstance(each, ENDS_A_RUN), later)
+                yield list(turns[-1]), record, list(run)
+                turns[-1].append(record)
+            case _:
+                turns[-1].append(record)
+
+
+async def _rerun(
+    memory: _Memory, tape: Tape, began: records.Began, policy: Policy, overrides: Json
+) -> None:
+    async def begin() -> None:
+        pass  # the prompt is in the history already
+
+    # A replay takes no time worth limiting.
+    terms = replace(began.terms, max_seconds=None, **_known_to(Terms, overrides))
+    rules = RecordedRules(terms, policy, _known_to(Policy, overrides))
+    executor = RecordedExecutor(tape, memory, rules, began.tools)
+    channel = Channel()
+    loop = Loop(memory, tape, executor, executor.gate, channel, memory.steering)
+    channel.start(loop.run(begin))
+    async for _ in channel.events():
+        pass
+
+
+def _known_to(kind: type[Terms | Policy], overrides: Json) -> Json:
+    names = {each.name for each in fields(kind)} - {"max_seconds"}
+    return {name: value for name, value in overrides.items() if name in names}
+
+
+def _paired(
+    recorded: list[_Conclusion], replayed: list[_Conclusion]
+) -> Iterator[tuple[_Conclusion, _Conclusion]]:
+    if (
+        not recorded or recorded[-1].kind != "end"
+    ):  # something outside the loop stopped it
+        replayed = replayed[: len(recorded)]
+    return zip_longest(recorded, replayed, fillvalue=STOPS)
+
+
+def _conclusions(run: Sequence[Record]) -> list[_Conclusion]:
+    conclusions = []
+    step = 0
+    verdicts, results = _by_call(run)
+    for record in run:
+        if isinstance(record, records.Replied):
+            step += 1
+            conclusions.append(_Conclusion("step", f"step {step} asks the model"))
+            for call in record.reply.calls:
+                argument = brief(str(next(iter(call.params.values()), "")), 60)
+                name = f"step {step}: {call.name}({argument})"
+                for verdict in verdicts.get(call.id, []):
+                    conclusions.append(
+                        _Conclusion("decision", f"{name} is judged {verdict}")
+                    )
+                if call.id in results:
+                    conclusions.append(
+                        _Conclusion("outcome", f"{name} ends as {results[call.id]}")
+                    )
+        elif isinstance(record, records.Checked):
+            verdict = "passes" if record.passed else "fails"
+            conclusions.append(
+                _Conclusion("outcome", f"step {step}: the check {verdict}")
+            )
+        elif (
+            isinstance(record, records.Ended)
+            and record.status not in STOPPED_FROM_OUTSIDE
+        ):
+            conclusions.append(_Conclusion("end", f"the turn ends as {record.status}"))
+    return conclusions
+
+
+def _by_call(run: Sequence[Record]) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """Each call's verdicts, and how it ended unless it was interrupted."""
+    verdicts: dict[str, list[str]] = {}
+    results: dict[str, str] = {}
+    for record in run:
+        if isinstance(record, records.Decided):
+            verdicts.setdefault(record.id, []).append(record.verdict)
+        elif isinstance(record, records.Answered) and record.error != "interrupted":
+            results[record.id] = record.error or "a success"
+    return verdicts, results

@@ -1,0 +1,75 @@
+"""From the user's configuration to an agent, for the terminal and for editors.
+
+This is on the way to the first key press, so it imports nothing heavy.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness.config import load
+from harness.config.connection import Connection
+from harness.config.settings import Settings
+
+if TYPE_CHECKING:
+    from harness.agent import Agent
+    from harness.llm.interface import Client
+
+
+@dataclass(frozen=True)
+class Setup:
+    state: Path
+    workspace: Path
+    connection: Connection
+    settings: Settings
+    resume: str | None = None
+    images: tuple[Path, ...] = ()  # for the first message of the first agent
+
+    @classmethod
+    def load(cls, state: Path, workspace: Path, flags: Mapping[str, Any]) -> "Setup":
+        return cls(state, workspace, *load.load(state, flags, os.environ, workspace))
+
+    def agent(self, client: "Client | None" = None) -> "Agent":
+        from harness.agent import Agent
+        from harness.llm.remote import connect
+
+        options = {
+            name: value for name, value in vars(self.settings).items() if value != ""
+        }
+        return Agent(
+            client or connect(self.connection),
+            workspace=self.workspace,
+            state_dir=self.state,
+            resume=self.resume,
+            origin="cli",
+            **options,
+        )
+
+    def sandbox(self) -> str:
+        """The back end's name, as `Agent.sandbox` gives it. Blocks the first time on a machine."""
+        from harness.sandbox.choose import choose
+
+        return choose(self.settings.sandbox, self.state)
+
+    def mask(self, text: str) -> str:
+        """As `Agent.mask`, for text that comes before the agent is loaded."""
+        from harness.safety.secrets import Secrets, env_files_near
+
+        secrets = Secrets(os.environ)
+        for value in self.connection.credentials:
+            secrets.add_key(value)
+        secrets.learn(env_files_near(str(self.workspace)))
+        return secrets.mask(text)
+
+
+def servers_in(files: Iterable[Path]) -> dict[str, Any]:
+    """The MCP servers that other agents' configuration files list."""
+    from harness.extend.mcp.entries import read_file
+
+    return {
+        name: entry
+        for file in files
+        for name, entry in read_file(file.expanduser()).items()
+    }

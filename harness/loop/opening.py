@@ -1,0 +1,98 @@
+"""What comes before the loop: the workspace and session are checked, and the prompt is recorded."""
+
+from pathlib import Path
+
+from harness.config.settings import Settings
+from harness.config.terms import Task, Terms
+from harness.core.errors import ConfigError, SessionError
+from harness.core.messages import Image
+from harness.loop.briefing import Briefing
+from harness.loop.inbox import Inbox
+from harness.loop.privacy import Privacy
+from harness.loop.rulebook import Rulebook
+from harness.loop.transaction import Transaction
+from harness.safety.paths import PathWall
+from harness.safety.policy import walled
+from harness.session import catalog, journal
+from harness.session.history import Turn
+from harness.session.records import Prompted, SystemPrompt
+from harness.session.session import Session, new_id
+from harness.util.text import whole
+from harness.util.threads import to_the_end
+
+
+def open_wall(workspace: Path, state: Path, settings: Settings) -> PathWall:
+    home = str(Path.home().resolve())
+    wall = PathWall(str(workspace), home, str(state), settings.protected_paths)
+    if reason := wall.forbidden(wall.workspace):
+        raise ConfigError(f"{workspace} cannot be the workspace: it {reason}.")
+    return wall
+
+
+def session_id(state: Path, workspace: Path, resume: str | None) -> str:
+    if not resume:
+        return new_id()
+    earlier = catalog.find(state, workspace, resume)
+    if earlier.path.parent != catalog.shelf(state, workspace):
+        journal.read(earlier.path)  # names any damage
+        raise SessionError(
+            f"Session {earlier.id} belongs to the workspace {earlier.workspace}."
+        )
+    return earlier.id
+
+
+class Opening:
+    def __init__(
+        self,
+        session: Session,
+        rulebook: Rulebook,
+        privacy: Privacy,
+        briefing: Briefing,
+        inbox: Inbox,
+        system: str,
+    ) -> None:
+        self._session = session
+        self._rulebook = rulebook
+        self._privacy = privacy
+        self._briefing = briefing
+        self._inbox = inbox
+        self._system = system
+        self._own_turn: Turn | None = None  # the last that began here
+
+    def set_terms(self, task: Task, continues: bool) -> None:
+        earlier = None
+        if continues:
+            turn = self._session.history.turns[-1]
+            task = turn.task if task == Task() else task
+            earlier = None if turn is self._own_turn else turn.terms
+        if earlier:
+            self._briefing.resume(earlier)
+        self._rulebook.terms = Terms.of(self._rulebook.settings, task, earlier)
+
+    async def record(
+        self, prompt: str | None, images: tuple[Image, ...], transaction: Transaction
+    ) -> None:
+        session, terms = self._session, self._rulebook.terms
+        await to_the_end(lambda: self._open(prompt or ""))
+        await transaction.settle_jobs()
+        if terms.check and (refusal := walled(terms.check, self._rulebook.policy())):
+            raise ConfigError(f"The check `{terms.check}` cannot run. {refusal}")
+        mask = self._privacy.secrets.mask
+        system = mask(whole(self._system))
+        if session.history.system != system:
+            session.append(SystemPrompt(system))
+        if prompt is None:
+            return
+        transaction.new_turn()
+        briefing = mask(whole(await self._briefing.opening(session.history)))
+        said = self._inbox.message(prompt, images)
+        session.append(
+            Prompted(
+                said.text, said.attached, said.images, said.seen, terms.task, briefing
+            )
+        )
+        self._own_turn = session.history.turns[-1]
+
+    def _open(self, prompt: str) -> None:
+        self._privacy.search()
+        self._session.open(self._privacy.secrets.mask_output(whole(prompt)))

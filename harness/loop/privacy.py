@@ -1,0 +1,53 @@
+"""Where this workspace's secrets and protected files are, kept up to date."""
+
+import glob
+import os
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from harness.loop.rulebook import Rulebook
+from harness.safety.secrets import Secrets, env_files_near, is_env_file
+
+MATCHES_PER_PATTERN = 200
+
+
+class Privacy:
+    """All methods block."""
+
+    def __init__(self, rulebook: Rulebook) -> None:
+        self.secrets = Secrets(os.environ)
+        self._rulebook = rulebook
+        self._wall = rulebook.wall
+        self._env_files: frozenset[str] = frozenset()
+
+    def search(self) -> None:
+        """Learns the secrets files near the top. Before a command, undo's scan finds the rest."""
+        for top in {self._wall.workspace, self._rulebook.policy().repository} - {""}:
+            self.learn(env_files_near(top))
+
+    def learn_named(self, paths: Iterable[str]) -> None:
+        """Learns those of the paths that are secrets files, or will be."""
+        self.learn(path for path in paths if is_env_file(os.path.basename(path)))
+
+    def learn(self, env_files: Iterable[str]) -> None:
+        self._env_files |= set(env_files)
+        # npm needs its file readable, so the token in it can only be masked.
+        self.secrets.learn([*self._env_files, f"{self._wall.home}/.npmrc"])
+
+    def environment(self, credentials: bool) -> dict[str, str]:
+        passed = ("*",) if credentials else self._rulebook.settings.pass_env
+        return self.secrets.scrub(os.environ, passed)
+
+    def protected(self) -> list[Path]:
+        """The protected files and folders that exist."""
+        root = self._wall.workspace
+        names = set(self._env_files)
+        for pattern in self._wall.protected:
+            found = glob.iglob(os.path.expanduser(pattern), root_dir=root)
+            names.update(islice(found, MATCHES_PER_PATTERN))
+        paths = (Path(root, name) for name in sorted(names))
+        return [path for path in paths if self._protects(path)]
+
+    def _protects(self, path: Path) -> bool:
+        return self._wall.protects(str(path / "file" if path.is_dir() else path))

@@ -1,0 +1,138 @@
+"""The tests that run when the model stops: plan, scope, check, output schema and hooks."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from harness.config.terms import Terms
+from harness.core.errors import ModelError
+from harness.core.events import Emit, notice
+from harness.loop.hooks import HookPoints
+from harness.loop.output import Misfit, parse_output
+from harness.loop.seams import Executor
+from harness.safety.policy import matches
+from harness.session.history import History, Turn
+from harness.session.records import Checked
+from harness.session.session import Recorder
+from harness.undo import diffs
+from harness.util.text import some
+
+CHECK_FAILED = (
+    "The work is not done: the harness ran `{command}` and it failed.\n{output}\n"
+    "Fix the cause with the tools, then stop and it runs again."
+)
+MISFIT = (
+    "Your final reply does not fit the output schema: {problem}\n"
+    "Reply again with only the JSON."
+)
+SCOPE = "scope"
+SCHEMA = "output schema"
+CHECK_TRIES = 3
+HOOK_TRIES = 8
+
+
+@dataclass(frozen=True)
+class Objection:
+    test: str
+    feedback: str  # for the model
+    tries: int = CHECK_TRIES
+    final: bool = False  # the model has heard it as often as it may
+
+
+class StopChecks:
+    def __init__(
+        self, session: Recorder, executor: Executor, hooks: HookPoints, emit: Emit
+    ) -> None:
+        self.output: object = None  # the final reply's value, under a schema
+        self._session = session
+        self._executor = executor
+        self._hooks = hooks
+        self._emit = emit
+        self._objected: Counter[str] = Counter()
+
+    @property
+    def _turn(self) -> Turn:
+        return self._session.history.turns[-1]
+
+    async def first_objection(self, terms: Terms) -> Objection | None:
+        await self._executor.settle()
+        for test in (self._plan, self._scope, self._check, self._schema, self._hook):
+            if objection := await test(terms):
+                self._objected[objection.test] += 1
+                final = self._objected[objection.test] > objection.tries
+                return replace(objection, final=final)
+        return None
+
+    async def _plan(self, terms: Terms) -> Objection | None:
+        if not terms.task.planning or self._turn.by_model:
+            return None
+        if self._objected["plan"]:
+            raise ModelError(
+                "The model wrote no plan. Continue to try again, or say more about the task."
+            )
+        return Objection("plan", "No plan is saved yet. Call write_plan.")
+
+    async def _scope(self, terms: Terms) -> Objection | None:
+        if outside := _outside(terms.scope, self._session.history):
+            output = (
+                f"These changed outside the scope ({some(terms.scope)}): "
+                f"{some(outside, 30)}. Put them back."
+            )
+            return await self._report(Checked(terms.check or SCOPE, False, output))
+        if self._turn.check_passed is False and not terms.check:
+            await self._report(Checked(SCOPE, passed=True))
+        return None
+
+    async def _check(self, terms: Terms) -> Objection | None:
+        if not terms.check:
+            return None
+        checked = await self._executor.check(terms.check)
+        if checked.ran:
+            return await self._report(checked)
+        self._session.append(checked)
+        return None
+
+    async def _report(self, checked: Checked) -> Objection | None:
+        self._session.append(checked)
+        await self._announce(checked.command, checked.passed, checked.output)
+        if checked.passed:
+            return None
+        feedback = CHECK_FAILED.format(command=checked.command, output=checked.output)
+        return Objection("check", feedback)
+
+    async def _schema(self, terms: Terms) -> Objection | None:
+        if terms.task.schema is None:
+            return None
+        try:
+            self.output = parse_output(self._turn.answer, terms.task)
+        except Misfit as misfit:
+            await self._announce(SCHEMA, False, str(misfit))
+            return Objection(SCHEMA, MISFIT.format(problem=misfit))
+        return None
+
+    async def _hook(self, terms: Terms) -> Objection | None:
+        verdict = await self._hooks.stop(again=bool(self._objected["hook"]))
+        if not verdict.block:
+            return None
+        await self._emit(
+            notice(f"A hook says that the work is not done: {verdict.block}")
+        )
+        feedback = f"[harness] A hook of the user's says to go on:\n{verdict.block}"
+        return Objection("hook", feedback, HOOK_TRIES)
+
+    async def _announce(self, command: str, passed: bool, output: str) -> None:
+        await self._emit(
+            {"type": "check", "command": command, "passed": passed, "output": output}
+        )
+
+
+def _outside(scope: tuple[str, ...], history: History) -> list[str]:
+    """The files that the model changed although the scope does not cover them."""
+    if not scope:
+        return []
+    turn, root = history.turns[-1], history.workspace
+    changed = diffs.net(turn.by_model).keys() & diffs.net(turn.footprints).keys()
+    return [
+        path
+        for path in sorted(changed - turn.ignored)
+        if not matches(f"{root}/{path}", scope, root)
+    ]

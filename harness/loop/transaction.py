@@ -1,0 +1,179 @@
+"""Each change is journalled before it is made, and measured after."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from harness.core.changes import Coverage, Footprint, Mark
+from harness.core.errors import ToolError
+from harness.core.events import Emit, FileStat
+from harness.loop.rulebook import Rulebook
+from harness.session.records import JOBS, Changed, Started
+from harness.session.session import Session
+from harness.tools.command.jobs import Jobs
+from harness.undo import diffs
+from harness.undo.tracker import Tracker
+from harness.util import atomic
+from harness.util.ignore import Ignore
+from harness.util.text import some
+from harness.util.threads import stoppable, to_the_end
+
+T = TypeVar("T")
+PROGRESS_SECONDS = 0.5
+
+
+class Transaction:
+    def __init__(
+        self, session: Session, tracker: Tracker, jobs: Jobs, rulebook: Rulebook
+    ) -> None:
+        self._alerts: list[str] = []
+        self._session = session
+        self._tracker = tracker
+        self._jobs = jobs
+        self._rulebook = rulebook
+        self._root = rulebook.wall.workspace
+        self._one_at_a_time = asyncio.Lock()
+        self._measuring: asyncio.Future[None] | None = None
+        self._passed: tuple[str, object] | None = None
+
+    def warm_up(self) -> None:
+        self._tracker.warm_up()
+
+    def new_turn(self) -> None:
+        self._tracker.new_turn()
+
+    async def survey(self, emit: Emit) -> Coverage:
+        async with self._one_at_a_time:
+            await self.settle()
+            return await self._with_progress(self._tracker.survey, emit)
+
+    @asynccontextmanager
+    async def sweep(self, call_id: str, emit: Emit) -> AsyncIterator[Coverage]:
+        """Around work that may change any file. The scan afterwards overlaps whatever comes next."""
+        async with self._one_at_a_time:
+            await self.settle()
+            marks: list[Mark] = []
+
+            def begin(stop: threading.Event) -> Coverage:
+                jobs = self._jobs.take_activity()
+                mark, coverage = self._tracker.begin(stop, jobs=jobs)
+                marks.append(mark)
+                self._start(call_id, mark)
+                return coverage
+
+            try:
+                yield await self._with_progress(begin, emit)
+            finally:
+                if marks:
+                    self._tracker.ended()
+                    self._measuring = asyncio.get_running_loop().run_in_executor(
+                        None, self._finish, call_id, marks[0]
+                    )
+
+    async def save(self, call_id: str, path: str, data: bytes) -> None:
+        async with self._one_at_a_time:
+            await self.settle()
+            await to_the_end(partial(self._write, call_id, path, data))
+
+    async def settle(self) -> None:
+        """Returns once the last change is in the journal, also one from before a crash."""
+        measuring = self._measuring
+        if measuring and not measuring.done():
+            await asyncio.wait([measuring])
+        self._measuring = None
+        if measuring:
+            measuring.result()
+        if self._session.history.unsettled:
+            await to_the_end(self.recover)
+
+    def recover(self) -> None:
+        """Blocks."""
+        started = self._session.history.unsettled
+        if started and started.mark:
+            self._record(started.id, self._tracker.recover(started.mark, started.time))
+
+    async def settle_jobs(self) -> None:
+        """Also records what background jobs may have changed since the last call."""
+        await self.settle()
+        if self._session.history.turns and self._jobs.take_activity():
+            self._record(JOBS, await stoppable(self._tracker.between))
+
+    async def diffstat(self) -> list[FileStat]:
+        changes = diffs.net(self._session.history.turns[-1].footprints)
+        if not changes:
+            return []
+        return await to_the_end(partial(diffs.stats, changes, self._tracker.content))
+
+    def take_alerts(self) -> list[str]:
+        """What the scans found that the user and the model must both hear of."""
+        return [self._alerts.pop(0) for _ in range(len(self._alerts))]
+
+    async def note_check(self, command: str, passed: bool) -> None:
+        await self.settle()
+        self._passed = (command, self._tracker.token()) if passed else None
+
+    async def still_passes(self, command: str) -> bool:
+        """Whether this check passed, and nobody has changed anything since."""
+        if not self._passed or self._passed[0] != command:
+            return False
+        return await stoppable(partial(self._tracker.unchanged_since, self._passed[1]))
+
+    def _start(self, call_id: str, mark: Mark) -> None:
+        self._passed = None
+        self._session.append(Started(call_id, mark))
+        self._session.sync()
+
+    def _finish(self, call_id: str, mark: Mark) -> None:
+        footprint = self._tracker.end(mark)
+        self._record(call_id, footprint)
+        protects = self._rulebook.wall.protects
+        walled = [path for path in footprint.files if protects(f"{self._root}/{path}")]
+        if walled:
+            self._alerts.append(f"A command changed protected paths: {some(walled)}.")
+
+    def _record(self, call_id: str, footprint: Footprint) -> None:
+        ignored: tuple[str, ...] = ()
+        if self._rulebook.terms.scope:
+            rules = Ignore.around(self._root, self._root)
+            ignored = tuple(
+                path
+                for path in footprint.files
+                if rules.shut(os.path.dirname(f"{self._root}/{path}"))
+            )
+        self._session.append(Changed(call_id, footprint, ignored))
+
+    def _write(self, call_id: str, path: str, data: bytes) -> None:
+        if os.path.realpath(path) != path:
+            raise ToolError(
+                "A link appeared on this path after it was judged. Try again."
+            )
+        mark = self._tracker.before_write(path, data)
+        try:
+            self._start(call_id, mark)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            atomic.write(path, data)
+            if Path(path).read_bytes() != data:
+                raise ToolError(
+                    "The file does not hold what was written; something else changed "
+                    "it. Read it again."
+                )
+        finally:
+            self._finish(call_id, mark)
+
+    async def _with_progress(
+        self, work: Callable[[threading.Event], T], emit: Emit
+    ) -> T:
+        scan = asyncio.ensure_future(stoppable(work))
+        try:
+            while not (await asyncio.wait([scan], timeout=PROGRESS_SECONDS))[0]:
+                if message := self._tracker.progress:
+                    await emit({"type": "progress", "message": message})
+            return scan.result()
+        finally:
+            while scan.cancel():
+                await asyncio.wait([scan])

@@ -1,0 +1,184 @@
+"""The lines of a journal. docs/sessions.md describes them for readers of the file."""
+
+import time as clock
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from harness.config.terms import Task, Terms
+from harness.core.approval import Answer
+from harness.core.changes import Footprint, Mark
+from harness.core.errors import ToolFailure
+from harness.core.events import Status, Usage
+from harness.core.hooks import HookName, HookVerdict
+from harness.core.messages import Image, Reply
+from harness.core.seen import Seen
+from harness.safety.effects import Effect, Risk
+from harness.safety.policy import Policy
+
+VERSION = 2
+
+# The ids under which changes are recorded that no call of the model made.
+CHECK = "check"
+HOOK = "hook"
+JOBS = "jobs"
+PRELUDE = "prelude"  # a command file's inline shell, which belongs to the next turn
+
+
+@dataclass(frozen=True)
+class Record:
+    type: ClassVar[str]
+    time: float = field(default_factory=lambda: round(clock.time(), 3), kw_only=True)
+
+
+@dataclass(frozen=True)
+class Header(Record):
+    type = "session"
+    version: int
+    id: str
+    workspace: str
+    origin: str
+    title: str
+
+
+@dataclass(frozen=True)
+class SystemPrompt(Record):
+    type = "system"
+    text: str
+
+
+@dataclass(frozen=True)
+class Steered(Record):
+    """A further message from the user within a turn."""
+
+    type = "steer"
+    text: str
+    attached: str = ""
+    images: tuple[Image, ...] = ()
+    seen: dict[str, Seen] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Prompted(Record):
+    type = "turn"
+    prompt: str
+    attached: str = ""
+    images: tuple[Image, ...] = ()
+    seen: dict[str, Seen] = field(default_factory=dict)
+    task: Task = Task()  # noqa: RUF009
+    briefing: str = ""  # goes before the prompt; empty if the last one still holds
+
+
+@dataclass(frozen=True)
+class Began(Record):
+    """The start of a turn's first run, or of a continuation."""
+
+    type = "run"
+    terms: Terms
+    tools: dict[str, Risk]
+
+
+@dataclass(frozen=True)
+class Noted(Record):
+    """A message from the harness to the model."""
+
+    type = "note"
+    text: str
+    guides: tuple[str, ...] = ()  # the files that it quotes
+
+
+@dataclass(frozen=True)
+class Replied(Record):
+    type = "reply"
+    reply: Reply
+    duration_ms: int = 0
+
+
+@dataclass(frozen=True)
+class PolicyChanged(Record):
+    type = "policy"
+    policy: Policy
+
+
+@dataclass(frozen=True)
+class Decided(Record):
+    type = "decision"
+    id: str
+    effect: Effect
+    verdict: str
+    reason: str
+    answer: Answer | None
+
+
+@dataclass(frozen=True)
+class Started(Record):
+    type = "start"
+    id: str
+    mark: Mark | None = None  # None for a call that changes no file
+
+
+@dataclass(frozen=True)
+class Changed(Record):
+    type = "changes"
+    id: str
+    footprint: Footprint
+    ignored: tuple[str, ...] = ()  # in ignored folders, so beyond a scope's concern
+
+
+@dataclass(frozen=True)
+class Answered(Record):
+    type = "result"
+    id: str
+    output: str
+    error: ToolFailure | None = None
+    images: tuple[Image, ...] = ()
+    seen: dict[str, Seen] = field(default_factory=dict)
+    command: str = ""
+    brief: str = ""
+    waiting: bool = False
+
+
+@dataclass(frozen=True)
+class Checked(Record):
+    type = "check"
+    command: str
+    passed: bool
+    output: str = ""
+    ran: bool = False
+
+
+@dataclass(frozen=True)
+class Hooked(Record):
+    type = "hook"
+    event: HookName
+    id: str  # of the call, if the event has one
+    verdict: HookVerdict
+
+
+@dataclass(frozen=True)
+class Compacted(Record):
+    """The last `keep` messages stay. The rest give way to the `summary`, or lose their bulk."""
+
+    type = "compaction"
+    keep: int
+    clip: int = 0  # if set, the kept messages are cut to this length too
+    summary: str = ""
+    usage: tuple[Usage, ...] = ()
+
+
+@dataclass(frozen=True)
+class Ended(Record):
+    type = "end"
+    status: Status
+
+
+@dataclass(frozen=True)
+class Undone(Record):
+    type = "undo"
+    footprint: Footprint
+    files_only: bool = False
+
+
+@dataclass(frozen=True)
+class Redone(Record):
+    type = "redo"
+    footprint: Footprint

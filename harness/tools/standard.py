@@ -1,0 +1,42 @@
+"""The list of our own tools. A new one is a `Builtin` in a file of its own, and a line here."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from harness.core.seen import Seen
+from harness.safety.policy import Policy
+from harness.safety.secrets import Secrets
+from harness.sandbox.commands import Commands
+from harness.tools.base import Tool
+from harness.tools.command.bash import Bash
+from harness.tools.command.jobs import Jobs
+from harness.tools.fetch import Fetch
+from harness.tools.files.edit import Edit
+from harness.tools.files.read import Read
+from harness.tools.files.view import Files
+from harness.tools.files.write import Write
+from harness.tools.planning import WritePlan
+from harness.tools.search.glob import Glob
+from harness.tools.search.grep import Grep
+
+
+def standard_tools(
+    policy: Callable[[], Policy],
+    seen: Callable[[], Mapping[str, Seen]],
+    secrets: Secrets,
+    commands: Commands,
+    jobs: Jobs,
+    folder: Path,
+) -> list[Tool]:
+    wall = policy().wall
+    files = Files(wall.workspace, policy, secrets, seen, folder)
+    return [
+        Read(files),
+        Write(files),
+        Edit(files),
+        Grep(files),
+        Glob(files),
+        Bash(commands, jobs, secrets, lambda: wall, folder),
+        Fetch(secrets),
+        WritePlan(files, policy, seen),
+    ]

@@ -1,0 +1,61 @@
+"""Which tools there are, and which of them the model is offered."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+
+from harness.config.settings import Mode
+from harness.config.terms import Terms
+from harness.core.errors import ConfigError
+from harness.tools.base import Tool
+from harness.tools.signature import squeezed
+
+PLANNING = "write_plan"
+
+
+class Toolbox:
+    def __init__(
+        self, fixed: Iterable[Tool], from_servers: Callable[[], Awaitable[list[Tool]]]
+    ) -> None:
+        tools = list(fixed)
+        self._fixed = {tool.name: tool for tool in tools if isinstance(tool, Tool)}
+        if len(self._fixed) < len(tools):
+            raise ConfigError(
+                "Each of `tools` must be made with @tool and have a name of its own."
+            )
+        self._from_servers = from_servers
+
+    def __getitem__(self, name: str) -> Tool:
+        return self._fixed[name]
+
+    def fixed(self, terms: Terms) -> dict[str, Tool]:
+        """The tools that need no server."""
+        return _for_turn(self._fixed, terms)
+
+    async def all(self, terms: Terms) -> dict[str, Tool]:
+        served = {tool.name: tool for tool in await self._from_servers()}
+        return _for_turn(self._fixed | served, terms)
+
+
+def _for_turn(tools: dict[str, Tool], terms: Terms) -> dict[str, Tool]:
+    if terms.task.planning:
+        return {name: tool for name, tool in tools.items() if _works_in_read_mode(tool)}
+    return {name: tool for name, tool in tools.items() if name != PLANNING}
+
+
+def _works_in_read_mode(tool: Tool) -> bool:
+    return tool.risk in ("read", "network") or tool.name == PLANNING
+
+
+def offered(tools: Mapping[str, Tool], terms: Terms) -> list[Tool]:
+    """Those that the mode can run. A call of another one is refused with the reason."""
+    if terms.mode == Mode.READ:
+        return list(filter(_works_in_read_mode, tools.values()))
+    return list(tools.values())
+
+
+def find_tool(name: str, tools: Mapping[str, Tool]) -> Tool | None:
+    """The tool of this name, or the only one that it can mean, as `Read` means `read`."""
+    if name in tools:
+        return tools[name]
+    wanted = squeezed(name.removeprefix("functions."))
+    alike = [tool for tool in tools.values() if squeezed(tool.name) == wanted]
+    return alike[0] if len(alike) == 1 else None
