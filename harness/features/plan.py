@@ -14,7 +14,7 @@ from harness.core.errors import ConfigError
 from harness.core.events import Event
 from harness.features.crashes import settle_crashed
 from harness.loop.opening import open_wall
-from harness.safety.policy import matches
+from harness.safety.paths import matches
 from harness.session import catalog, journal
 from harness.session.history import History, Turn
 from harness.session.records import Record, Undone

@@ -133,6 +133,8 @@ class Road:
 
     def _exposed(self, coverage: Coverage, effect: Effect) -> list[str]:
         """What undo does not hold and the sandbox cannot keep this call from."""
+        if self._rulebook.sandbox == "off":
+            return []  # whoever chose that is not asked
         own_command = not (effect.unsandboxed or effect.tool)
         if own_command and coverage.lockable and self._commands.can_lock:
             return []

@@ -9,7 +9,7 @@ from harness.core.events import Emit, notice
 from harness.loop.hooks import HookPoints
 from harness.loop.output import Misfit, parse_output
 from harness.loop.seams import Executor
-from harness.safety.policy import matches
+from harness.safety.paths import matches
 from harness.session.history import History, Turn
 from harness.session.records import Checked
 from harness.session.session import Recorder
