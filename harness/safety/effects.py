@@ -5,7 +5,6 @@ import os
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.safety import syntax
 from harness.safety.forbidden import broken_rule
 from harness.safety.looking import script_only_looks
 from harness.safety.paths import PathWall
@@ -58,10 +57,6 @@ def describe_command(command: str, wall: PathWall) -> Effect:
         understood=script.understood,
         looks=script.understood and script_only_looks(script.commands),
     )
-
-
-def command_effect(script: syntax.Script, workspace: str) -> Effect:
-    return describe_command(script.source, PathWall(workspace, script.home, "", ()))
 
 
 def _parts(command: Command, workspace: str) -> list[list[str]]:

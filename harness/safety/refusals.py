@@ -15,7 +15,7 @@ from harness.util.workspace import relative, within
 
 def refusal(effect: Effect, policy: Policy) -> str:
     """The refusal that no answer at an approval can lift, or ""."""
-    if text := breach(effect, policy):
+    if text := _breach(effect, policy):
         return text
     if rule := policy.denied.first_touching(effect):
         return (
@@ -43,7 +43,7 @@ def refusal(effect: Effect, policy: Policy) -> str:
     return ""
 
 
-def breach(effect: Effect, policy: Policy) -> str:
+def _breach(effect: Effect, policy: Policy) -> str:
     """The hard wall's refusal, or ""."""
     rule = effect.breach or _closed_path(effect, policy) or _bad_write(effect, policy)
     return f"Refused by the hard wall: {rule}." if rule else ""
@@ -51,7 +51,7 @@ def breach(effect: Effect, policy: Policy) -> str:
 
 def walled(command: str, policy: Policy) -> str:
     """The hard wall's refusal of a shell command, or ""."""
-    return breach(describe_command(command, policy.wall), policy)
+    return _breach(describe_command(command, policy.wall), policy)
 
 
 def _closed_path(effect: Effect, policy: Policy) -> str:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from harness.safety.secrets import MaskedStream, Secrets, env_files_near, is_env_file
 from harness.safety.secrets.names import is_credential
 from harness.safety.secrets.stream import HELD_CHARACTERS
+from tests.safety.env_files import env_files, forms_shown
 
 RANDOM = "q7Zk2Lp9Xw4Rt8Vb1Nm6"
 GITHUB = "ghp_" + "aB3d" * 9
@@ -390,7 +391,7 @@ PIECES = ["SALT", "=", "pepper", "N=7", RANDOM, RANDOM[:7], GITHUB, "db://a:b1@h
 PIECES += ["x.env:1:", " ", "\n", "x", '"', "\\n"]
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from(PIECES), max_size=10), st.integers(1, 25))
 def test_how_output_is_split_makes_no_difference(pieces, size):
     secrets = Secrets({})
@@ -400,24 +401,6 @@ def test_how_output_is_split_makes_no_difference(pieces, size):
 
 
 # Any file that python-dotenv reads
-
-TEXT = st.text("abXY019 $#=:'\"\\/{}é\t\n", min_size=1, max_size=12)
-
-
-@st.composite
-def env_files(draw):
-    names = st.sampled_from(["K", "DB_PASSWORD", "app.mode", "my-name", "URL"])
-    lines = []
-    for name in draw(st.lists(names, min_size=1, max_size=4)):
-        quote = draw(st.sampled_from(["", "'", '"']))
-        lines.append(
-            draw(st.sampled_from(["", "export ", "  "]))
-            + name
-            + draw(st.sampled_from(["=", " = "]))
-            + f"{quote}{draw(TEXT)}{quote}"
-            + draw(st.sampled_from(["", " # note"]))
-        )
-    return draw(st.sampled_from(["\n", "\r\n"])).join(lines) + "\n"
 
 
 def printings(content, values):
@@ -429,7 +412,7 @@ def printings(content, values):
     yield json.dumps(values)
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(max_examples=200)
 @given(env_files(), st.integers(1, 30))
 def test_no_value_appears_behind_its_name(tmp_path_factory, content, size):
     read = dotenv_values(stream=io.StringIO(content), interpolate=False)
@@ -443,23 +426,10 @@ def test_no_value_appears_behind_its_name(tmp_path_factory, content, size):
 
     outputs = [streamed(secrets, each, size) for each in printings(content, values)]
 
-    shown = [
-        form
-        for name, value in values.items()
-        for form in (
-            f"{name}={value}",
-            f"{name} = {value}",
-            f"{name}='{value}'",
-            f'{name}="{value}"',
-            f"{name!r}: {value!r}",
-            f"{json.dumps(name)}: {json.dumps(value)}",
-        )
-        if any(form in output for output in outputs)
-    ]
-    assert shown == []
+    assert forms_shown(values, outputs) == []
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(env_files())
 def test_masked_output_passes_the_second_rule_unchanged(tmp_path_factory, content):
     path = tmp_path_factory.getbasetemp() / "twice.env"

@@ -1,84 +1,183 @@
+"""Secrets through a real agent: the request, the events and the journal. All are made up."""
+
+import asyncio
+import json
+
+import pytest
+from dotenv import dotenv_values
+from hypothesis import given, settings
+
 from harness import OpenAIClient
-from tests.support.helpers import bash, edit, events_of, of_type, put, read, write
+from harness.util.text import deep
+from tests.safety.env_files import env_files, forms_shown
+from tests.support.helpers import (
+    bash,
+    commit_all,
+    edit,
+    events_of,
+    git,
+    put,
+    read,
+    text_of,
+    write,
+)
 from tests.support.server import sse
 
-KEY, TOKEN, DOTENV, NESTED = (
-    "sk-model-key-0001",
-    "ghp_environment0002",
-    "dotenv-secret-0003",
-    "pa55-in-a-url-0004",
+KEY = "sk-model-key-0001"
+TOKEN = "environment-token-0002"
+RANDOM = "q7Zk2Lp9Xw4Rt8Vb1Nm6"
+SECRETS_FILE = (
+    "ADMIN_PASSWORD='$ecret99x'\nSALT=seaweed\nexport DB_PASSWORD=\"tadpole\"\n"
 )
+VALUES = ("ecret99x", "seaweed", "tadpole")
 
 
-async def test_no_secret_reaches_the_model_the_screen_or_the_journal(
-    make, server, work, state, monkeypatch
+@pytest.fixture
+def exposed(make, server, state):
+    """Runs calls, and returns all that was sent, emitted or stored as one text."""
+
+    async def exposed(*calls, prompt="go", **options):
+        server.replies = [sse(calls=list(calls)), "done"]
+        agent = make(OpenAIClient(KEY, "m", server.url), **options)
+        events = await events_of(agent, prompt)
+        stored = [*state.rglob("*.jsonl"), *state.rglob("*.log")]
+        texts = [str(server.requests), str(events), text_of(events, "tool_output")]
+        return "\n".join(texts + [path.read_text() for path in stored])
+
+    return exposed
+
+
+def leaked(text, values=VALUES):
+    return [value for value in values if value in text]
+
+
+@pytest.mark.parametrize("name", [".env", "app/.env.local", "prod.env"])
+async def test_no_way_of_printing_a_secrets_file_leaks_it(exposed, work, name):
+    put(work, {name: SECRETS_FILE, "show.sh": f"cat {name}; set -a; . ./{name}; env"})
+    text = await exposed(
+        bash("grep -rn = ."),
+        bash("grep -rh --color=always 'SALT\\|=\\|a' .; seq 20000"),
+        bash("bash show.sh"),
+        bash("bash show.sh; sleep 0.1", background=True),
+        bash("sleep 0.3"),
+    )
+    assert "SALT=[secret:SALT]" in text
+    assert leaked(text) == []
+
+
+async def test_the_file_tools_leak_no_unprotected_secrets_file(exposed, work):
+    put(work, {"prod.env": SECRETS_FILE + "# end\n"})
+    text = await exposed(
+        read("prod.env"),
+        ("grep", {"pattern": "SALT", "context": 2}),
+        edit("prod.env", "SALT=seawed", "SALT=x"),
+        edit("prod.env", "# end", "# the end"),
+    )
+    assert "SALT=[secret:SALT]" in text
+    assert leaked(text) == []
+
+
+async def test_a_secrets_file_that_the_command_itself_makes_is_masked(exposed):
+    text = await exposed(bash("echo A=$(echo deewaes | rev) > new.env; cat new.env"))
+    assert "A=[secret:A]" in text
+    assert leaked(text) == []
+
+
+async def test_the_repositorys_secrets_are_masked_from_a_subfolder(exposed, work):
+    put(work, {".env": SECRETS_FILE, "app/a.py": ""})
+    git(work, "init", "-q")
+    text = await exposed(
+        bash("grep -rh = .. --exclude-dir=.git"), workspace=work / "app"
+    )
+    assert "SALT=[secret:SALT]" in text
+    assert leaked(text) == []
+
+
+async def test_keys_stay_out_of_the_prompt_commands_and_copies(
+    exposed, work, monkeypatch
 ):
-    for name, value in {
-        "GITHUB_TOKEN": TOKEN,
-        "ODD_NAME": KEY,
-        "PLAIN": "visible-value",
-    }.items():
-        monkeypatch.setenv(name, value)
-    put(
-        work,
-        {
-            ".env": f'\ufeffexport TOKEN="{DOTENV}"\r\nPORT=8080\r\n',
-            "a/.env.local": f"TOKEN_DB=db://me:{NESTED}@h # db",
-        },
+    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+    monkeypatch.setenv("ODD_NAME", KEY)
+    monkeypatch.setenv("PLAIN", "visible-value")
+    put(work, {".env": f"X={RANDOM}", "copy": f"{'x' * 1990}{RANDOM} {KEY} {TOKEN}"})
+    calls = [read("copy"), ("grep", {"pattern": "x+"}), bash("env")]
+    text = await exposed(*calls, prompt=f"my token is {TOKEN}")
+    assert "PLAIN=visible-value" in text
+    assert leaked(text, (KEY, TOKEN, RANDOM[:8], "GITHUB_TOKEN=", "ODD_NAME")) == []
+
+
+@settings(max_examples=8)
+@given(content=env_files())
+def test_no_value_of_any_env_file_appears_behind_its_name(make, work, state, content):
+    put(work, {".env": content, "show.sh": "cat .env"})
+    agent = make([bash("grep -rn '' ."), bash("sh show.sh"), "done"])
+    events = asyncio.run(whole_turn(agent))
+    journal = next(state.rglob(f"{agent.session}.jsonl")).read_text()
+    records = [json.loads(line) for line in journal.split("\n") if line]
+
+    texts = [text_of(events, "tool_output")]
+    deep([events, records, agent.client.requests], texts.append)
+    assert forms_shown(dotenv_values(work / ".env", interpolate=False), texts) == []
+
+
+async def whole_turn(agent):
+    async with agent:
+        return await events_of(agent)
+
+
+async def test_source_with_the_same_ordinary_word_is_read_and_edited(
+    use, work, monkeypatch
+):
+    monkeypatch.setenv("API_TOKEN", "undefined")
+    source = "import database  # undefined"
+    put(work, {".env": "DB_PASSWORD=database\n", "a.py": source + "\n"})
+    shown, printed, _ = await use(
+        read("a.py"), bash("cat a.py"), edit("a.py", "import database", "import os")
     )
-    put(work, {"copy": f"{'x' * 1990}{DOTENV} {KEY} {TOKEN}"})
-    calls = [
-        read("copy"),
-        ("grep", {"pattern": "x+"}),
-        bash("env"),
-        bash("grep -r --color=always 'TOKEN\\|secret' .; seq 9000"),
-    ]
-    server.replies = [sse(calls=calls), f"I guess {DOTENV}."]
-    agent = make(OpenAIClient(KEY, "m", server.url))
-    events = await events_of(agent, f"my token is {TOKEN}")
-    stored = "".join(
-        path.read_text()
-        for pattern in ("*.jsonl", "*.log")
-        for path in state.rglob(pattern)
-    )
-    everything = (
-        str(events)
-        + str(server.requests)
-        + stored
-        + "".join(e["text"] for e in of_type(events, "text_delta"))
-    )
-    assert not [
-        secret for secret in (KEY, TOKEN, DOTENV[:9], NESTED) if secret in everything
-    ]
-    assert "GITHUB_TOKEN=" not in everything and "ODD_NAME" not in everything
-    assert "PLAIN=visible-value" in everything and "[secret:TOKEN]" in everything
+    assert shown["output"] == f"1\t{source}"
+    assert printed["output"].startswith(source)
+    assert (work / "a.py").read_text() == "import os  # undefined\n"
+
+
+async def test_a_token_in_a_remotes_address_is_masked(use, work):
+    commit_all(work)
+    git(work, "remote", "add", "origin", f"https://me:{RANDOM}@git.invalid/r.git")
+    (result,) = await use(bash("git remote -v"))
+    assert "https://me:[secret:password]@git.invalid/r.git" in result["output"]
 
 
 async def test_pass_env_passes_a_value_that_stays_masked(use, monkeypatch):
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
-    (result,) = await use(
-        bash("echo ${#GITHUB_TOKEN} $GITHUB_TOKEN"), pass_env=["GITHUB_*"]
-    )
-    assert result["output"].startswith("19 [secret:GITHUB_TOKEN]")
+    command = bash("echo ${#GITHUB_TOKEN} $GITHUB_TOKEN")
+    (result,) = await use(command, pass_env=["GITHUB_*"])
+    assert result["output"].startswith(f"{len(TOKEN)} [secret:GITHUB_TOKEN]")
 
 
-async def test_a_mask_is_never_written_into_a_file(use, work):
-    put(work, {".env": f"TOKEN={DOTENV}", "conf": f"token = {DOTENV}\nport = 1\n"})
-    masked = "token = [secret:TOKEN]\nport = 2\n"
-    results = await use(
-        read("conf"),
-        write("conf", masked),
-        edit("conf", "port = 1", masked),
-        bash(f"echo '{masked}' > conf"),
-        edit("conf", "port = 1", "port = 3"),
-    )
-    assert [result["success"] for result in results] == [
-        True,
-        False,
-        False,
-        False,
-        True,
-    ]
-    assert (
-        work / "conf"
-    ).read_text() == f"token = {DOTENV}\nport = 3\n" and DOTENV not in str(results)
+async def test_the_npm_token_is_masked_although_commands_can_read_it(use, home):
+    (home / ".npmrc").write_text("//registry.example.invalid/:_authToken=madeup\n")
+    (result,) = await use(bash("cat ~/.npmrc"))
+    assert "/:_authToken=[secret:" in result["output"]
+
+
+MASKED = "token = [secret:X]\nport = 2\n"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        write("conf", MASKED),
+        edit("conf", "port = 1", MASKED),
+        bash(f"echo '{MASKED}' > conf"),
+    ],
+)
+async def test_a_mask_is_never_written_into_a_file(use, work, call):
+    put(work, {".env": f"X={RANDOM}", "conf": f"token = {RANDOM}\nport = 1\n"})
+    _, result = await use(read("conf"), call)
+    assert "stands for a secret" in result["output"]
+    assert (work / "conf").read_text() == f"token = {RANDOM}\nport = 1\n"
+
+
+async def test_the_text_around_a_secret_can_be_edited(use, work):
+    put(work, {".env": f"X={RANDOM}", "conf": f"token = {RANDOM}\nport = 1\n"})
+    await use(read("conf"), edit("conf", "port = 1", "port = 3"))
+    assert (work / "conf").read_text() == f"token = {RANDOM}\nport = 3\n"

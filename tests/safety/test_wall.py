@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.config.settings import PROTECTED, Mode
+from harness.safety.decision import decide
 from harness.safety.effects import Effect, describe_command
 from harness.safety.git import rewritten_folders
 from harness.safety.paths import PathWall
-from harness.safety.policy import Policy, decide
+from harness.safety.policy import Policy
 from harness.safety.summary import wall_summary
 from tests.support.helpers import SHARED, needs_shared
 
@@ -324,7 +325,7 @@ FRAGMENTS = r"""rm cat git tar env sh find cd eval xargs -C -c -x -- a=$a$a f() 
     $'\x00' $'\xzz' $'\777' ~x {a,b} * [ [[ ]] for in do done <<E <<< < > 2>&1 | && ; é E"""
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
+@settings(max_examples=500)
 @given(st.lists(st.sampled_from([*FRAGMENTS.split(), "\n", "''"]), max_size=10))
 def test_any_text_can_be_described(words):
     wall = PathWall("/absent/work", "/absent/home", "/absent/state", PROTECTED)

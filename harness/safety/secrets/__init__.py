@@ -10,8 +10,4 @@ from harness.safety.secrets.files import env_files_near, is_env_file
 from harness.safety.secrets.known import Secrets
 from harness.safety.secrets.stream import MaskedStream
 
-__all__ = ["MaskedStream", "Secrets", "env_files_near", "is_env_file", "project_names"]
-
-
-def project_names(root: str) -> list[str]:
-    return [root]
+__all__ = ["MaskedStream", "Secrets", "env_files_near", "is_env_file"]

@@ -59,9 +59,6 @@ class Secrets:
                     catalogue.add_bare(name, part)
             self.catalogue = catalogue
 
-    def exempt(self, names: Iterable[str]) -> None:
-        pass
-
     def learn(self, paths: Iterable[str]) -> None:
         """Reads these secrets files, and any known one that has changed. They need not exist."""
         with self._lock:

@@ -6,8 +6,9 @@ import pytest
 
 from harness.config.rules import parse_rules
 from harness.config.settings import Mode
+from harness.safety.decision import Decision
 from harness.safety.effects import Effect
-from harness.safety.policy import Decision, unlifted
+from harness.safety.questions import unlifted
 
 YN = {"mode": Mode.YN}
 PAGE = Effect("network", host="docs.example.com", port=443)
