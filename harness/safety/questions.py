@@ -75,7 +75,7 @@ def _is_readable(path: str, policy: Policy) -> bool:
 
 def _about_undo(effect: Effect, policy: Policy) -> Question | None:
     paths = unlifted(effect.uncovered, policy)
-    if not paths or policy.sandbox == "off":
+    if not paths:
         return None
     workspace = policy.wall.workspace
     names = [

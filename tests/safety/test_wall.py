@@ -155,6 +155,8 @@ cd src | true; cat raw/a.csv
 (cd src; cat ../.env)
 echo "$(<.env)"
 source .env
+[ -f .env ] && . ./.env
+[[ -n $(cat .env) ]]
 cat src/.env.local
 cat .env*
 tool --config=.env
@@ -253,6 +255,10 @@ timeout 5 grep raw a.py
 sed -n '/etc/p' a.py
 sed -i '' '/etc/d' f
 find . -name .env
+if [[ "$f" == *.env* || $(basename "$f") = .env ]]; then exit 2; fi
+[ "$f" != raw/a.csv ] && test "$f" = /etc/hosts
+[ -f .env ] || echo missing
+case "$f" in .env|raw/*) exit 2;; esac
 echo .env >> .gitignore
 cp .env.example .env.sample
 jq -er .env.A package.json

@@ -9,8 +9,10 @@ FILE_PROGRAMS = REMOVERS | names(
 )
 # For these a bare word is a target or a package, even if a folder has that name.
 RUNNERS = names("make just npm pnpm yarn pip pip3 uv cargo go docker gh kubectl")
-# These open none of their arguments.
-NO_PATHS = names("echo printf export local declare unset basename dirname tr which")
+# These open none of their arguments. A test at most asks whether a file is there.
+NO_PATHS = names(
+    "echo printf export local declare unset basename dirname tr which test [ [["
+)
 # Their first operand is a pattern or a program, unless an option gives that.
 PATTERN_FIRST = names("grep egrep fgrep rg ag sed awk gawk jq")
 # Given a folder, these read everything in it.
