@@ -23,21 +23,19 @@ _PADDING = re.compile(r"""[ \t]*(\\?["'])?""")
 _REST_OF_LINE = re.compile(r"[^\r\n]{3,4096}(?=[\r\n]|\Z)")
 _LINE_END = re.compile(r"""["']?[ \t]*(#.*)?(?:[\r\n]|\Z)""")
 _WORD = re.compile(r"\w\w")
-_MASK = re.compile(r"\[secret:[^\]\s]+\]")
+_MASK = re.compile(r"\[secret:[^\]\s]{1,200}\]")
 
 
 @dataclass
 class Catalogue:
-    named: dict[str, set[str]] = field(
-        default_factory=dict
-    )  # rule 1: each name's values
-    later_lines: dict[str, str] = field(
-        default_factory=dict
-    )  # of those, with their names
-    bare: dict[str, str] = field(
-        default_factory=dict
-    )  # rule 2: each value with its name
-    public: set[str] = field(default_factory=set)  # lines and values of templates
+    # Rule 1: the spellings of each name's value, up to the end of their first line.
+    named: dict[str, set[str]] = field(default_factory=dict)
+    # The other lines of those values, each with its name.
+    later_lines: dict[str, str] = field(default_factory=dict)
+    # Rule 2: the values that are masked anywhere, each with its name.
+    bare: dict[str, str] = field(default_factory=dict)
+    # No secrets: the NAME=value lines and the values of templates, and folders' names.
+    public: set[str] = field(default_factory=set)
 
     def copy(self) -> "Catalogue":
         named = {name: set(values) for name, values in self.named.items()}
@@ -47,20 +45,9 @@ class Catalogue:
 
     def add_named(self, entry: Entry) -> None:
         """Learns the ways in which programs print this value behind its name."""
-        value = entry.value
-        escaped = (
-            json.dumps(value),
-            json.dumps(value, ensure_ascii=False),
-            repr(value),
-        )
-        spellings = [value, entry.written, *(each[1:-1] for each in escaped)]
-        spellings.append(
-            json.dumps(entry.written)[1:-1]
-        )  # the file's own line, as JSON
-        spellings.append(repr(entry.written)[1:-1])
-        for spelling in spellings:
-            for name in {entry.name, json.dumps(entry.name)[1:-1]}:
-                self._add_spelling(name, spelling)
+        for name in _spellings(entry.name):
+            for value in _spellings(entry.value) | _spellings(entry.written):
+                self._add_spelling(name, value)
 
     def _add_spelling(self, name: str, spelling: str) -> None:
         first, *later = re.split(r"[\r\n]", spelling)
@@ -75,7 +62,7 @@ class Catalogue:
             self.later_lines.setdefault(line, name)
 
     def add_bare(self, name: str, value: str) -> None:
-        for spelling in (value, json.dumps(value, ensure_ascii=False)[1:-1]):
+        for spelling in _spellings(value):
             self.bare.setdefault(spelling, name)
 
     def masks(self) -> set[str]:
@@ -131,20 +118,25 @@ class Catalogue:
         for start in _value_starts(text, at):
             for value in self.named[name]:
                 end = start + _shown_length(text, start, value)
-                whole_word = not _WORD.match(text, end - 1)
-                if end > start and (
-                    end - start >= DISTINCT_LENGTH or (whole_name and whole_word)
-                ):
+                if end == start:
+                    continue
+                stands_alone = whole_name and not _WORD.match(text, end - 1)
+                if stands_alone or end - start >= DISTINCT_LENGTH:
                     yield Span(start, end, mask_for(name))
 
     def _later_line(self, text: str, line: str) -> Iterator[Span]:
         for start in occurrences(text, line):
             end = start + len(line)
-            ends_line = shapes.WORD_START.match(text, start) and _LINE_END.match(
-                text, end
-            )
-            if ends_line or len(line) >= DISTINCT_LINE_LENGTH:
+            starts_word = shapes.WORD_START.match(text, start)
+            ends_line = _LINE_END.match(text, end)
+            if (starts_word and ends_line) or len(line) >= DISTINCT_LINE_LENGTH:
                 yield Span(start, end, mask_for(self.later_lines[line]))
+
+
+def _spellings(text: str) -> set[str]:
+    """The text as it is, and as it stands between the quotes of JSON or of repr()."""
+    quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
+    return {text, *(each[1:-1] for each in quoted)}
 
 
 def _value_starts(text: str, at: int) -> set[int]:

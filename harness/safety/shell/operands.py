@@ -131,18 +131,16 @@ def _names_archive(argument: Argument) -> bool:
 def _without_text(command: Command, arguments: list[Argument]) -> Iterator[Argument]:
     """The arguments that are not a message, a pattern or other text."""
     program = command.program
-    text_options = programs.COMMON_TEXT_OPTIONS | programs.TEXT_OPTIONS.get(
-        program, set()
-    )
+    own_options = programs.TEXT_OPTIONS.get(program, frozenset())
+    text_options = programs.COMMON_TEXT_OPTIONS | own_options
     # In other programs `--` passes options on, as in `npm test -- --ignore x`.
     ends_options = program in (*programs.PATTERN_FIRST, *programs.FILE_PROGRAMS, "git")
     pattern_is_next = _takes_pattern_operand(command)
     literal = False
     for argument in arguments:
         word, before = argument.word, argument.before
-        if not literal and (
-            before in text_options or word.partition("=")[0] in text_options
-        ):
+        is_text = before in text_options or word.partition("=")[0] in text_options
+        if is_text and not literal:
             continue
         if (program, before, word) == ("sed", "-i", ""):  # the suffix that macOS wants
             continue
@@ -157,10 +155,8 @@ def _without_text(command: Command, arguments: list[Argument]) -> Iterator[Argum
 def _takes_pattern_operand(command: Command) -> bool:
     if command.program == "jq":
         return not any(word.startswith("-f") for word in command.arguments)
-    if (
-        command.program in programs.PATTERN_FIRST
-        or git_call(command).subcommand == "grep"
-    ):
+    is_git_grep = git_call(command).subcommand == "grep"
+    if is_git_grep or command.program in programs.PATTERN_FIRST:
         return not any(map(_PATTERN_OPTION.match, command.arguments))
     return False
 
@@ -189,11 +185,8 @@ def _as_path(command: Command, subcommand: str, argument: Argument) -> str:
 
 
 def _is_remote_path(command: Command, argument: Argument) -> bool:
-    if not argument.word.startswith("/") or argument.before in (
-        "-i",
-        "-v",
-        "--env-file",
-    ):
+    is_local = argument.before in ("-i", "-v", "--env-file")
+    if is_local or not argument.word.startswith("/"):
         return False
     if command.program in ("docker", "podman", "kubectl"):
         return not {"exec", "run"}.isdisjoint(command.arguments[:2])
@@ -229,9 +222,8 @@ def _spellings(command: Command, word: str, folder: str) -> Iterator[str]:
     ):
         return
     for path in _expand(word[:MAX_PATH_LENGTH], folder):
-        if not os.path.normpath(path).startswith(
-            "/dev/"
-        ):  # /dev/stdout links into /proc
+        # Devices are left out, since /dev/stdout is a link into /proc.
+        if not os.path.normpath(path).startswith("/dev/"):
             yield from spellings(folder, path)
 
 
