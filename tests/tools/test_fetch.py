@@ -12,7 +12,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from harness.safety.effects import is_public
-from harness.tools import fetching
 from tests.support.helpers import events_of
 
 HTML = "<style>p{}</style><script>evil()</script><h1>Café</h1><a href='/next'>on</a><pre><code>a_b = 1</code></pre>"
@@ -37,11 +36,14 @@ class Site(BaseHTTPRequestHandler):
         self.server.asked.append(self.path)
         if self.path == "/hang":
             self.server.over.wait(60)
-        target = self.path.partition("/to?")[2] or (self.path == "/loop" and "/loop")
+        target = "/loop" if self.path == "/loop" else self.path.partition("/to?")[2]
         headers, body = PAGES.get(re.sub(r"^http://[^/]+", "", self.path), ({}, b""))
+        status = 200 if body else 404
+        if target:
+            status, headers = 302, {"Location": target}
         with suppress(ConnectionError):
-            self.send_response(302 if target else 200 if body else 404)
-            for name, value in ({"Location": target} if target else headers).items():
+            self.send_response(status)
+            for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
@@ -50,11 +52,9 @@ class Site(BaseHTTPRequestHandler):
 @pytest.fixture
 def site():
     with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
-        server.asked, server.over, server.url = (
-            [],
-            threading.Event(),
-            f"http://127.0.0.1:{server.server_port}",
-        )
+        server.asked = []
+        server.over = threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.over.set()
@@ -86,29 +86,14 @@ def names(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
 
 
-async def test_content_types(fetch, site):
-    assert (
-        await fetch(f"{site.url}/to?/html")
-        == f"# Café\n\n[on]({site.url}/next)\n\n```\na_b = 1\n```\n\n* one\n* two"
-    )
-    assert await fetch(f"{site.url}/json") == '{"a": 1}'
-    assert (await fetch(f"{site.url}/png")).startswith("Binary (image/png), 5 bytes")
-    offset = int(re.search(r"offset=(\d+)", await fetch(f"{site.url}/long"))[1])
-    assert await fetch(f"{site.url}/long", offset) == "a" * (15_000 - offset) + "END"
-
-
-@pytest.mark.skipif(
-    not shutil.which("openssl"), reason="needs openssl to make a certificate"
-)
-async def test_https_checks_the_certificate_against_the_name(
-    fetch, site, work, monkeypatch
-):
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=localhost"
-    subprocess.run(
-        [*make.split(), "-addext", "subjectAltName=DNS:localhost"],
-        check=True,
-        capture_output=True,
-    )
+@pytest.fixture
+def secure_url(site, work, names):
+    """The site behind TLS, with a certificate for site.test in the file `cert`."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl to make a certificate")
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert"
+    command += " -subj /CN=site.test -addext subjectAltName=DNS:site.test"
+    subprocess.run(command.split(), check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("cert", "key")
     plain = site.get_request
@@ -118,61 +103,115 @@ async def test_https_checks_the_certificate_against_the_name(
         return tls.wrap_socket(connection, server_side=True), address
 
     site.get_request = get_request
-    url, hosts = (
-        f"https://localhost:{site.server_port}/json",
-        ["localhost", "127.0.0.1"],
+    return f"https://site.test:{site.server_port}/json"
+
+
+async def test_html_becomes_markdown(fetch, site):
+    page = await fetch(f"{site.url}/to?/html")
+    assert (
+        page == f"# Café\n\n[on]({site.url}/next)\n\n```\na_b = 1\n```\n\n* one\n* two"
     )
-    monkeypatch.setattr(
-        socket,
-        "getaddrinfo",
-        lambda *_, **__: [(socket.AF_INET, 0, 0, "", ("127.0.0.1", 0))],
-    )
-    assert "CERTIFICATE_VERIFY_FAILED" in await fetch(url, fetch_hosts=hosts)
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("/json", '{"a": 1}'),
+        ("/png", "Binary (image/png), 5 bytes"),
+        ("/missing", "HTTP 404"),
+        ("/loop", "5 redirects"),
+        ("/bomb", f"over {5 << 20} bytes"),
+        ("/to?file:///nowhere", "not an http"),
+    ],
+)
+async def test_other_answers(path, expected, fetch, site):
+    assert expected in await fetch(site.url + path)
+
+
+async def test_a_long_page_goes_on_at_its_offset(fetch, site):
+    offset = int(re.search(r"offset=(\d+)", await fetch(f"{site.url}/long"))[1])
+    assert await fetch(f"{site.url}/long", offset) == "a" * (15_000 - offset) + "END"
+
+
+async def test_later_pages_come_from_the_same_download(use, site):
+    calls = [("fetch", {"url": f"{site.url}/long", "offset": at}) for at in (0, 15_000)]
+    _, last = await use(*calls, fetch_hosts=["127.0.0.1"])
+    assert site.asked == ["/long"]
+    assert last["brief"] == "3 of 15,003 characters"
+
+
+async def test_an_unknown_certificate_is_refused_with_advice(fetch, secure_url):
+    error = await fetch(secure_url, fetch_hosts=["site.test"])
+    assert "CERTIFICATE_VERIFY_FAILED" in error
+    assert "REQUESTS_CA_BUNDLE" in error
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+async def test_a_named_certificate_is_trusted(
+    variable, fetch, secure_url, work, monkeypatch
+):
+    monkeypatch.setenv(variable, str(work / "cert"))
+    assert await fetch(secure_url, fetch_hosts=["site.test"]) == '{"a": 1}'
+
+
+async def test_a_certificate_must_fit_the_name(fetch, secure_url, work, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(work / "cert"))
-    assert await fetch(url, fetch_hosts=hosts) == '{"a": 1}'
-    assert "mismatch" in await fetch(url.replace("localhost", "127.0.0.1"))
+    assert "mismatch" in await fetch(secure_url.replace("site.test", "127.0.0.1"))
 
 
-async def test_limits(fetch, site, monkeypatch):
-    assert "HTTP 404" in await fetch(f"{site.url}/missing")
-    assert "5 redirects" in await fetch(f"{site.url}/loop")
-    assert f"over {5 << 20} bytes" in await fetch(f"{site.url}/bomb")
-    assert "not an http" in await fetch(f"{site.url}/to?file:///nowhere")
+async def test_a_missing_certificate_file_is_named(fetch, site, work, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(work / "absent"))
+    assert "REQUESTS_CA_BUNDLE names" in await fetch(site.url.replace("http", "https"))
+
+
+async def test_nothing_is_fetched_with_the_network_off(fetch, site):
     assert "network off" in await fetch(site.url, network=False)
-    monkeypatch.setattr(fetching, "SECONDS", 0.2)
+
+
+async def test_a_silent_server_times_out(fetch, site, monkeypatch):
+    monkeypatch.setattr("harness.tools.fetch.SECONDS", 0.2)
     assert "did not answer" in await fetch(f"{site.url}/hang")
 
 
-async def test_a_private_address_asks_also_behind_a_name_or_a_redirect(
-    fetch, site, names
-):
-    disguised = f"http://site.test:{site.server_port}/json"
+async def test_a_private_address_asks(fetch, site):
     assert "not a public address" in await fetch(f"{site.url}/json", fetch_hosts=[])
-    assert "not a public address" in await fetch(disguised)
-    assert "not a public address" in await fetch(f"{site.url}/to?{disguised}")
+    assert site.asked == []
+
+
+@pytest.mark.parametrize("redirected", [False, True])
+async def test_a_private_address_asks_behind_a_name(redirected, fetch, site, names):
+    url = f"http://site.test:{site.server_port}/json"
+    if redirected:
+        url = f"{site.url}/to?{url}"
+    assert "not a public address" in await fetch(url)
     assert "/json" not in site.asked
-    assert await fetch(disguised, fetch_hosts=["site.test"]) == '{"a": 1}'
+
+
+async def test_a_listed_name_may_be_private(fetch, site, names):
+    url = f"http://site.test:{site.server_port}/json"
+    assert await fetch(url, fetch_hosts=["site.test"]) == '{"a": 1}'
 
 
 async def test_a_proxy_is_used_and_yn_asks_once_for_a_host(
     use, site, names, monkeypatch
 ):
+    asked = []
+
     async def approve(request):
         asked.append(request)
         return True
 
     monkeypatch.setenv("http_proxy", site.url)
-    asked, calls = (
-        [],
-        [("fetch", {"url": f"http://far.test/{page}"}) for page in ("json", "png")],
-    )
-    assert all(
-        result["success"] for result in await use(*calls, mode="yn", approve=approve)
-    )
-    assert len(asked) == 1 and site.asked == [
-        "http://far.test/json",
-        "http://far.test/png",
-    ]
+    urls = ["http://far.test/json", "http://far.test/png"]
+    await use(*(("fetch", {"url": url}) for url in urls), mode="yn", approve=approve)
+    assert site.asked == urls
+    assert len(asked) == 1
+
+
+async def test_loopback_is_reached_past_the_proxy(fetch, site, monkeypatch):
+    monkeypatch.setenv("http_proxy", site.url)
+    await fetch(f"{site.url}/json")
+    assert site.asked == ["/json"]  # a proxy would have been sent the whole URL
 
 
 async def test_a_fetch_can_be_interrupted(make, site):
@@ -184,12 +223,18 @@ async def test_a_fetch_can_be_interrupted(make, site):
     assert (await turn)[-1]["status"] == "interrupted"
 
 
-def test_which_addresses_are_public():
-    private = "127.0.0.1 10.1.2.3 192.168.0.1 169.254.1.1 100.64.0.1 0.0.0.0 224.0.0.1 ::1 fe80::1%eth0 fd00::1"
-    assert not any(
-        map(
-            is_public,
-            [*private.split(), "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"],
-        )
-    )
-    assert is_public("93.184.216.34") and is_public("2606:4700::1")
+@pytest.mark.parametrize(
+    "address",
+    [
+        *("127.0.0.1", "10.1.2.3", "192.168.0.1", "169.254.1.1", "100.64.0.1"),
+        *("0.0.0.0", "224.0.0.1", "::1", "fe80::1%eth0", "fd00::1"),
+        *("::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"),
+    ],
+)
+def test_private_addresses(address):
+    assert not is_public(address)
+
+
+@pytest.mark.parametrize("address", ["93.184.216.34", "2606:4700::1"])
+def test_public_addresses(address):
+    assert is_public(address)

@@ -4,19 +4,41 @@ import shutil
 
 import pytest
 
-from harness.util.ignore import Ignore
-from tests.support.helpers import commit_all, events_of, git, put, running
+from tests.support.helpers import (
+    commit_all,
+    events_of,
+    git,
+    of_type,
+    put,
+    read,
+    running,
+)
+from tests.support.trees import grow, listed_by_git
+
+SEARCHED = [".ci/build.yml", "src/a.py", "src/b.js"]
+IGNORED = ["env/lib/x.py", "node_modules/m/i.js", "out/x.py", "src/a.log"]
+PROTECTED = ["raw/a.py", ".env"]
+
+
+def hits(*names):
+    return "\n".join(f"{name}:1:needle" for name in sorted(names))
 
 
 @pytest.fixture(params=["rg", "built in"])
 def grep(request, use, monkeypatch):
-    if request.param != "rg":
-        monkeypatch.setenv("PATH", "/nowhere")
+    if request.param == "built in":
+        which = shutil.which
+        monkeypatch.setattr(
+            shutil,
+            "which",
+            lambda name, **more: None if name == "rg" else which(name, **more),
+        )
     elif not shutil.which("rg"):
         pytest.skip("rg is not installed")
 
     async def grep(pattern, **more):
-        return (await use(("grep", {"pattern": pattern, **more})))[0]["output"]
+        call = ("grep", {"pattern": pattern, **more})
+        return (await use(call, context_window=200_000))[0]["output"]
 
     return grep
 
@@ -31,100 +53,249 @@ def glob(use):
 
 @pytest.fixture(params=["a repository", "a plain folder"])
 def project(request, work):
-    names = ".ci/build.yml src/a.py src/b.js src/a.log out/x.py node_modules/m/i.js env/lib/x.py raw/a.py .env"
-    put(
-        work,
-        dict.fromkeys(names.split(), "needle\n")
-        | {".gitignore": "out/\n*.log\n", "env/pyvenv.cfg": ""},
-    )
+    put(work, dict.fromkeys(SEARCHED + IGNORED + PROTECTED, "needle\n"))
+    put(work, {".gitignore": "out/\n*.log\n", "env/pyvenv.cfg": ""})
     if request.param == "a repository":
         git(work, "init", "-q")
         put(work, {".git/note.yml": "needle"})
 
 
-async def test_grep_skips_what_is_ignored_or_protected_unless_named(project, grep):
-    assert (
-        await grep("needle")
-        == ".ci/build.yml:1:needle\nsrc/a.py:1:needle\nsrc/b.js:1:needle"
-    )
-    assert await grep("needle", glob="*.py") == "src/a.py:1:needle"
-    assert await grep("needle", path="src", glob="*.{py,log}") == "src/a.py:1:needle"
-    assert await grep("needle", path="out") == "out/x.py:1:needle"
+@pytest.mark.parametrize("seed", range(6))
+async def test_grep_searches_the_files_that_git_lists(seed, grep, work, home):
+    grow(work, home, seed)
+    names = [name for name in listed_by_git(work) if not name.endswith(".gitignore")]
+    assert await grep("needle") == hits(*names)
+
+
+async def test_grep_skips_what_is_ignored_or_protected(project, grep):
+    assert await grep("needle") == hits(*SEARCHED)
+
+
+async def test_include_ignored_lifts_all_but_protection(project, grep):
+    assert await grep("needle", include_ignored=True) == hits(*SEARCHED, *IGNORED)
+
+
+async def test_an_ignored_folder_is_searched_when_named(project, grep):
+    assert await grep("needle", path="out") == hits("out/x.py")
+
+
+async def test_a_protected_folder_is_refused_when_named(project, grep):
     assert "hard wall" in await grep("needle", path="raw")
 
 
-async def test_a_glob_filter_takes_folders_brackets_and_absolute_paths(grep, work):
+async def test_a_glob_filter_does_not_lift_the_rules(project, grep):
+    assert await grep("needle", path="src", glob="*.{py,log}") == hits("src/a.py")
+
+
+async def test_a_tracked_file_is_searched_though_a_rule_matches_it(grep, work):
+    put(work, {"out/a.log": "needle\n"})
+    commit_all(work)
+    put(work, {".gitignore": "out/\n*.log\n", "out/b.log": "needle\n"})
+    assert await grep("needle") == hits("out/a.log")
+
+
+@pytest.mark.parametrize(
+    "filter", ["a.*", "!b.*", "app/", "app/[id]/*.tsx", "**/[id]/*", "{work}/app/**"]
+)
+async def test_forms_of_a_glob_filter(filter, grep, work):
     put(work, {"app/[id]/a.tsx": "needle\n", "b.tsx": "needle\n"})
-    for glob in ("app/", "app/[id]/*.tsx", f"{work}/app/**"):
-        assert await grep("needle", glob=glob) == "app/[id]/a.tsx:1:needle"
-    assert "within one line" in await grep(r"needle\nmore")
+    assert await grep("needle", glob=filter.format(work=work)) == hits("app/[id]/a.tsx")
 
 
-async def test_glob(project, glob):
-    assert await glob("**/*.yml") == ".ci/build.yml"
-    assert await glob("**/*.{py,js,log}") == "src/a.py\nsrc/b.js"
-    assert await glob("out/*") == await glob("*.py", path="out") == "out/x.py"
-    assert "use **/*.py" in await glob("*.py")
-    assert "needs approval" in await glob("../*")
-
-
-async def test_patterns(grep, work):
+@pytest.mark.parametrize(
+    ("pattern", "more", "expected"),
+    [
+        ("--dry-run", {}, "a:1:run --dry-run"),
+        (
+            "-> y$",
+            {"ignore_case": True, "context": 1},
+            "a-1-run --dry-run\na:2:x -> Y\na-3-last",
+        ),
+        ("la(?=st)", {}, "a:3:last"),
+        ("^[[:alpha:]]{4}$", {}, "a:3:last"),
+        ("été", {"ignore_case": True}, "wide:1:Été"),
+        (r"Y\s+last", {}, "No match."),
+        (r"Y\nlast", {}, "No match. A pattern matches within one line."),
+    ],
+)
+async def test_patterns(pattern, more, expected, grep, work):
     put(
         work,
-        {
-            "a": "run --dry-run\r\nx -> Y\r\nlast\r\n",
-            "wide": "Été\n".encode("utf-16"),
-            "binary": b"last\0",
-        },
+        {"a": "run --dry-run\r\nx -> Y\r\nlast\r\n", "wide": "Été\n".encode("utf-16")},
     )
     os.mkfifo(work / "pipe")
-    assert await grep("--dry-run") == "a:1:run --dry-run"
-    assert (
-        await grep("-> y$", ignore_case=True, context=1)
-        == "a-1-run --dry-run\na:2:x -> Y\na-3-last"
-    )
-    assert await grep("la(?=st)") == await grep("^[[:alpha:]]{4}$") == "a:3:last"
-    assert await grep("été", ignore_case=True) == "wide:1:Été"
-    assert await grep(r"Y\s+last") == "No match."
+    assert await grep(pattern, **more) == expected
+
+
+async def test_a_bad_pattern_is_an_error(grep):
     assert "not a regular expression" in await grep("(")
 
 
-async def test_long_lines_and_floods_are_cut_and_counted(grep, work):
-    put(
-        work,
-        {"long": "é" * 100_000 + "NEEDLE" + "x" * 100_000}
-        | {f"f{n:03}": "hit\n" * 3 for n in range(150)},
-    )
+async def test_a_binary_that_matches_is_only_named(grep, work):
+    put(work, {"a": "needle\n", "b": b"\0needle"})
+    assert await grep("needle") == hits("a") + "\n[Binary files that match: b]"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"a\r\nb\r\nneedle\r\n",
+        b"a\rb\rneedle\r",
+        b"10%\r20%\r\r\nneedle\n",
+        "a\fb\u2028c\x85\nneedle".encode(),
+        b"\xef\xbb\xbfneedle\n",
+        "a\r\nb\rneedle é\n".encode("utf-16"),
+        "# 计数器的值是多少\nneedle 计数器\n".encode("gbk"),
+    ],
+)
+async def test_grep_and_read_give_the_same_line(content, grep, use, work):
+    put(work, {"f": content})
+    _, number, text = (await grep("needle")).split(":")
+    (page,) = await use(read("f", offset=int(number)))
+    assert page["output"].split("\n")[0] == f"{number}\t{text}"
+
+
+async def test_a_legacy_file_is_searched_in_full_when_named(grep, work):
+    put(work, {"f": "# 计数器的值是多少\n".encode("gbk")})
+    assert "only ASCII matches" in await grep("计数")
+    assert await grep("计数", path="f") == "f:1:# 计数器的值是多少"
+
+
+async def test_a_long_line_is_cut_around_its_match(grep, work):
+    put(work, {"long": "é" * 100_000 + "NEEDLE" + "x" * 100_000})
     window = await grep("NEEDLE")
-    assert "éNEEDLEx" in window and len(window) < 400
-    rows = (await grep("hit")).split("\n")
-    assert rows[:-1] == [f"f{n // 3:03}:{n % 3 + 1}:hit" for n in range(100)]
-    assert "100 of 450 matches in 150 files" in rows[-1]
+    assert "éNEEDLEx" in window
+    assert len(window) < 400
 
 
-async def test_a_runaway_pattern_can_be_interrupted(make, work, monkeypatch, marker):
+async def test_a_flood_is_cut_and_counted(grep, work):
+    put(work, {f"f{number:03}": "hit\n" * 3 for number in range(150)})
+    *rows, note = (await grep("hit")).split("\n")
+    assert rows == [f"f{number // 3:03}:{number % 3 + 1}:hit" for number in range(100)]
+    assert "100 of 450 matches in 150 files" in note
+
+
+async def test_too_much_context_is_cut_and_said_to_be(grep, work):
+    put(work, {"f": "a\n" * 60 + "needle\n"})
+    *rows, note = (await grep("needle", context=50)).split("\n")
+    assert len(rows) == 11
+    assert "cut to the limit of 10" in note
+
+
+async def test_a_secrets_file_shows_no_value(grep, work):
+    put(work, {"prod.env": "A=1\nPASSWORD=letmein\n"})
+    assert "letmein" not in await grep("^A", context=1)
+
+
+async def test_briefs_give_the_counts(use, work):
+    put(work, {"a": "x\nx\n", "b": "x\n"})
+    patterns = [("grep", "x"), ("grep", "y"), ("glob", "*")]
+    results = await use(*((tool, {"pattern": pattern}) for tool, pattern in patterns))
+    briefs = [result["brief"] for result in results]
+    assert briefs == ["3 matches in 2 files", "no match", "2 files"]
+
+
+async def test_a_runaway_pattern_can_be_interrupted(make, work, marker):
     put(work, {"a": "a" * 60 + "b"})
     agent = make([("grep", {"pattern": f"(?=a)(a+)+$|{marker}"})])
     turn = asyncio.create_task(events_of(agent))
     while not running(f"a)(a+)+$|{marker} 0"):
         await asyncio.sleep(0.02)
     agent.interrupt()
-    assert (await turn)[-1]["status"] == "interrupted" and not running(marker)
+    assert (await turn)[-1]["status"] == "interrupted"
+    assert not running(marker)
 
 
-def test_ignore_rules_agree_with_git(work):
-    rules = "\ufeff*.log\r\n!keep.log\n/top\nd/**\n!d/kept\n**/deep/x\ne/*\n!e/in/\nspace \n\\#hash\nonly/\n[ab].c\n"
-    names = (
-        "a.log keep.log s/keep.log top s/top d/a d/kept s/deep/x e/a e/in/a space #hash only s/only/a a.c c.c n/a "
-        "n/b.py n/m/c.py"
-    )
-    put(
-        work,
-        dict.fromkeys(names.split(), "")
-        | {".gitignore": rules, "n/.gitignore": "*\n!*/\n!*.py\n"},
-    )
-    commit_all(work)
-    ours = {
-        os.path.relpath(entry.path, work) for entry in Ignore(str(work)).walk(str(work))
-    }
-    assert ours == set(git(work, "ls-files").split())
+async def test_an_rg_in_the_workspace_is_not_run(use, work, monkeypatch):
+    put(work, {"bin/rg": f"#!/bin/sh\n: > {work}/ran\n", "a": "needle\n"})
+    (work / "bin/rg").chmod(0o755)
+    monkeypatch.setenv("PATH", str(work / "bin"), prepend=os.pathsep)
+    (result,) = await use(("grep", {"pattern": "needle"}))
+    assert result["output"] == hits("a")
+    assert not (work / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "more", "expected"),
+    [
+        ("**/*.yml", {}, ".ci/build.yml"),
+        ("**/*.{py,js,log}", {}, "src/a.py\nsrc/b.js"),
+        ("out/*", {}, "out/x.py"),
+        ("*.py", {"path": "out"}, "out/x.py"),
+        ("**/*.log", {"include_ignored": True}, "src/a.log"),
+        ("*.py", {}, "No match. Subfolders have 1 match: use **/*.py"),
+        (
+            "src",
+            {},
+            "No match. Only files are listed, and a folder matches: use src/**",
+        ),
+    ],
+)
+async def test_glob(pattern, more, expected, project, glob):
+    assert await glob(pattern, **more) == expected
+
+
+async def test_a_glob_that_leaves_the_workspace_asks(glob):
+    assert "needs approval" in await glob("../*")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        ("**/[id]/page.tsx", "app/[id]/page.tsx"),
+        ("**/[[...slug]]/*.tsx", "app/[[...slug]]/page.tsx"),
+        ("app/[id]/*", "app/[id]/page.tsx"),
+        ("**/[id]/[ab].tsx", "app/[id]/a.tsx"),
+        ("**/[ab].tsx", "app/a.tsx"),
+        ("**/café*", "app/cafe\u0301.txt"),
+    ],
+)
+async def test_a_glob_finds_names_as_they_are_typed(pattern, name, glob, work):
+    put(work, {name: ""})
+    assert await glob(pattern) == name
+
+
+SEARCHES = [("grep", {"pattern": "needle"}), ("glob", {"pattern": "**/*.py"})]
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.parametrize(
+    ("name", "told"),
+    [
+        ("agents/deep/a.py", "only the user can change): agents/"),
+        ("out/a.py", "set include_ignored or give one as path): out/"),
+        ("src/made.py", "set include_ignored or give one as path): src/made.py"),
+        ("node_modules/a.py", "give one as path): node_modules/"),
+    ],
+)
+async def test_an_empty_result_says_what_was_skipped(name, told, search, use, work):
+    put(work, {name: "needle\n", ".gitignore": "out/\nmade.py\n"})
+    (result,) = await use(search)
+    assert told in result["output"]
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+async def test_an_empty_result_names_a_linked_folder(search, use, work, tmp_path):
+    put(tmp_path, {"outside/a.py": "needle\n"})
+    (work / "link").symlink_to(tmp_path / "outside")
+    (result,) = await use(search)
+    assert "(links, so give one as path): link/" in result["output"]
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can read anything")
+async def test_an_empty_result_names_what_could_not_be_read(grep, work):
+    put(work, {"a": "needle\n"})
+    (work / "a").chmod(0)
+    assert await grep("needle") == "No match.\nNot searched (not readable): a"
+
+
+async def test_an_empty_result_does_not_tell_what_a_protected_file_holds(grep, work):
+    put(work, {".env": "PIN=1234\n"})
+    assert await grep("PIN=1") == await grep("PIN=2")
+
+
+async def test_the_user_is_told_once_how_to_lift_a_protected_folder(make, work):
+    put(work, {"agents/a.py": "needle\n"})
+    events = await events_of(make([*SEARCHES, "done"]))
+    texts = [notice["message"] for notice in of_type(events, "notice")]
+    assert sum("protected_paths" in text for text in texts) == 1
