@@ -76,6 +76,7 @@ class OpenAIClient(Client):
         self._transport: Transport | None = None
         self._catalog = Catalog(to, self._lookup)
         self._encoder: Encoder | None = None  # the last that the server accepted
+        self._listings: dict[str, prices.Listing | None] = {}
         self._told_window: int | None = None
         self._window_settled = False
         self._unopened_reasoning = False
@@ -162,9 +163,13 @@ class OpenAIClient(Client):
         transport = await self._connect()
         decoder = encoder.decoder(request, self._unopened_reasoning)
         patience = Patience(self.first_token_timeout, self.stall_timeout)
-        reply = await relay(
-            transport.stream(encoder.path, body), decoder, emit, patience
-        )
+        source = transport.stream(encoder.path, body)
+        # The price data loads while the model thinks.
+        loading = asyncio.create_task(self._listing())
+        try:
+            reply = await relay(source, decoder, emit, patience)
+        finally:
+            loading.cancel()
         origin = encoder.dialect.origin
         self._encoder = encoder
         self._unopened_reasoning = decoder.lone_close
@@ -211,9 +216,11 @@ class OpenAIClient(Client):
         return usage
 
     async def _listing(self) -> prices.Listing | None:
-        if not prices.may_be_listed(self._to, self.model):
-            return None
-        return await abandonable(prices.find_listing, self._to, self.model)
+        model = self.model
+        if model not in self._listings and prices.may_be_listed(self._to, model):
+            found = await abandonable(prices.find_listing, self._to, model)
+            self._listings[model] = found
+        return self._listings.get(model)
 
     async def _lookup(self, url: str) -> Json:
         transport = await self._connect()
