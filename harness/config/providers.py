@@ -40,21 +40,6 @@ PROVIDERS = {
     "lmstudio": Provider("http://127.0.0.1:1234/v1"),
 }
 
-# Dollars per million tokens at the peak rate: cache hit, cache miss, output.
-DEEPSEEK_PRICES = {
-    "deepseek-flash": (0.006, 0.30, 1.20),
-    "deepseek-v4-pro": (0.044, 1.32, 3.96),
-}
-DEEPSEEK_PEAK_HOURS = (
-    1,
-    2,
-    3,
-    6,
-    7,
-    8,
-    9,
-)  # UTC, Monday to Friday; other hours cost half
-
 
 def same_endpoint(one: str, other: str) -> bool:
     return _plain(one) == _plain(other)
