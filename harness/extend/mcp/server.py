@@ -49,6 +49,7 @@ class Server:
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()  # clear while it starts or lists
         self._wait_until = 0.0
+        self._retry_wait = 0.0
         self._cause = "it was closed."  # of its not being connected
         self._notices: list[str] = []
         self._said: set[str] = set()
@@ -58,7 +59,7 @@ class Server:
         if self.entry.problem or (self._task and not self._task.done()):
             return
         self._settled = asyncio.Event()
-        self._unsettle(FIRST_WAIT if self.state == "idle" else LATER_WAIT)
+        self._unsettle(FIRST_WAIT if self.state == "idle" else self._retry_wait)
         self.state = "starting"
         self._task = asyncio.create_task(self._live())
 
@@ -69,7 +70,7 @@ class Server:
         with suppress(TimeoutError):
             async with asyncio.timeout(self._wait_until - time.monotonic()):
                 await self._settled.wait()
-        if self.state == "starting":
+        if self.state == "starting" and not self.error:
             news = "is still starting. Its tools are added when it is ready."
             self.notify(news + self._stderr(), topic="slow")
 
@@ -118,6 +119,7 @@ class Server:
         return self._link
 
     async def _live(self) -> None:
+        began = time.monotonic()
         try:
             await abandonable(_import_sdk)
             async with asyncio.timeout(START_LIMIT) as limit:
@@ -127,9 +129,12 @@ class Server:
         except ServerFault as fault:
             self._fail(fault)
         except asyncio.CancelledError:
-            self.state = "idle"
+            self.state, self.error = "idle", ""
             raise
         finally:
+            # One that takes long to fail would otherwise hold up every turn.
+            was_quick = time.monotonic() - began < LATER_WAIT
+            self._retry_wait = LATER_WAIT if was_quick else 0.0
             self._link = None
             self._settled.set()
 
@@ -150,7 +155,8 @@ class Server:
 
     async def _relist(self, link: "Link") -> None:
         try:
-            self._adopt(await link.listing())
+            async with asyncio.timeout(START_LIMIT):
+                self._adopt(await link.listing())
         except ServerFault as fault:
             if not link.lost:
                 self.notify(f"keeps its earlier tools: {fault}", topic="relist")

@@ -58,10 +58,16 @@ async def test_the_status_gives_the_size_of_the_schemas(servers):
     assert made.status()[0].tokens == pytest.approx(1000, rel=0.1)
 
 
-@pytest.mark.parametrize("entry", [plain(), SDK], ids=["notified", "subscribed"])
-async def test_a_changed_list_is_read_again(servers, entry):
-    made = servers(one=entry)
+async def test_a_changed_list_is_read_before_the_next_request(servers):
+    made = servers(one=plain())
     await call(made, "grow")
+    assert "mcp__one__grown" in await names(made)
+
+
+async def test_a_newer_server_is_subscribed_to_for_changes(servers):
+    made = servers(one=SDK)
+    await call(made, "grow")
+    await until(lambda: "mcp__one__grown" in made.status()[0].tools)
     assert "mcp__one__grown" in await names(made)
 
 
