@@ -104,14 +104,16 @@ class Link:
         return Listing(ordered, tuple(prompts), tuple(faults))
 
     async def call(
-        self, name: str, arguments: Json, on_progress: Callable[[str], Awaitable[None]]
+        self, name: str, arguments: Json, report: Callable[[str], None]
     ) -> Outcome:
+        """`report` gets each line of progress, in a task of the SDK's."""
+
         async def progress(
             progress: float, total: float | None, message: str | None
         ) -> None:
             limit.deadline = anyio.current_time() + self._timeout
             done = f"{progress:g}/{total:g}" if total else f"{progress:g}"
-            await on_progress(f"{done} {message or ''}".rstrip())
+            report(f"{done} {message or ''}".rstrip())
 
         with self._explained(), self._limited() as limit:
             result = await self._client.call_tool(

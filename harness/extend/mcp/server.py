@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FIRST_WAIT = 15.0  # seconds from the start, for which a request waits
+FIRST_WAIT = 20.0  # seconds from the start, for which a request waits
 LATER_WAIT = 5.0  # for another try, or for a changed list
 START_LIMIT = 120.0  # long enough for npx or uvx to download the server
 RELIST_PAUSE = 0.2

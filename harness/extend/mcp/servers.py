@@ -49,8 +49,7 @@ class Servers:
         ]
         self._known = _Catalog([])
         for entry in entries:
-            for value in (*entry.env.values(), *entry.headers.values()):
-                secrets.add_key(value.removeprefix("Bearer "))
+            secrets.add_values({"MCP_URL": entry.url, **entry.env, **entry.headers})
             if entry.oauth:
                 secrets.add_key(entry.oauth.client_secret)
 

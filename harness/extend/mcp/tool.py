@@ -1,9 +1,10 @@
 """A server's tool behind the interface that all tools have."""
 
+import asyncio
+from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
-from harness.core.errors import ToolError
 from harness.core.messages import Json, ToolSpec
 from harness.extend.mcp.faults import ServerFault, Silent
 from harness.extend.mcp.listing import ListedTool
@@ -12,6 +13,9 @@ from harness.safety.effects import Effect
 from harness.safety.secrets import Secrets
 from harness.tools.base import Action, Outcome, Permit, Tool
 from harness.util.text import brief, deep
+
+MOST_REPORTS_WAITING = 100
+CANCEL_WAIT = 0.1  # seconds for the cancellation to go out
 
 
 class ServerTool(Tool):
@@ -41,19 +45,34 @@ class ServerTool(Tool):
         )
 
     async def _run(self, arguments: Json, permit: Permit) -> Outcome:
-        async def show(progress: str) -> None:
-            await permit.show(brief(self._secrets.mask_output(progress), 200) + "\n")
+        """Shows progress from this task: `show` raises when the turn is stopped."""
+        reports: asyncio.Queue[str] = asyncio.Queue()
 
+        def report(line: str) -> None:
+            if reports.qsize() < MOST_REPORTS_WAITING:
+                reports.put_nowait(line)
+
+        calling = asyncio.create_task(self._call(arguments, report))
+        calling.add_done_callback(lambda _: reports.put_nowait(""))
+        try:
+            while line := await reports.get():
+                await permit.show(brief(self._secrets.mask_output(line), 200) + "\n")
+        finally:
+            if calling.cancel():
+                await asyncio.wait([calling], timeout=CANCEL_WAIT)
+        return calling.result()
+
+    async def _call(self, arguments: Json, report: Callable[[str], None]) -> Outcome:
         server = self._server
         try:
             return await server.request(
-                lambda link: link.call(self._listed.name, arguments, show)
+                lambda link: link.call(self._listed.name, arguments, report)
             )
         except ServerFault as fault:
-            raise ToolError(
+            return Outcome(
                 f"MCP server {server.entry.name} failed: {server.describe(fault)}",
-                "timeout" if isinstance(fault, Silent) else "failed",
-            ) from None
+                error="timeout" if isinstance(fault, Silent) else "failed",
+            )
 
 
 def _is_local(url: str) -> bool:

@@ -1,8 +1,12 @@
 import asyncio
+import base64
+import io
 import json
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from PIL import Image
 
 HERE = Path(__file__).parent
 SDK = {"command": sys.executable, "args": [str(HERE / "sdk_server.py")]}
@@ -37,6 +41,13 @@ async def call(servers, tool, screen=None, /, **params):
     return await action.run(screen or Screen())
 
 
+async def failure(servers, tool, /, **params):
+    """What the model is told of a call that must fail."""
+    outcome = await call(servers, tool, **params)
+    assert outcome.error
+    return outcome.output
+
+
 async def until(condition):
     async with asyncio.timeout(30):
         while not condition():
@@ -45,3 +56,13 @@ async def until(condition):
 
 def state_of(servers):
     return servers.status()[0].state
+
+
+def encoded(data):
+    return base64.b64encode(data).decode()
+
+
+def picture():
+    file = io.BytesIO()
+    Image.new("RGB", (3, 2)).save(file, "PNG")
+    return {"type": "image", "mimeType": "image/png", "data": encoded(file.getvalue())}

@@ -4,10 +4,10 @@ import stat
 
 import pytest
 
-from harness import ConfigError, HarnessError, ToolError
+from harness import ConfigError, HarnessError
 from harness.extend.mcp.entries import OAuthClient, ServerEntry
 from harness.extend.mcp.login import forget, login
-from tests.extend.mcp.helpers import call, names, state_of
+from tests.extend.mcp.helpers import call, failure, names, state_of
 from tests.extend.mcp.web import browse
 
 
@@ -65,8 +65,7 @@ async def test_a_server_that_comes_back_is_reconnected(servers, web):
     made = servers(one={"url": site.url})
     await made.tools()
     site.stop()
-    with pytest.raises(ToolError, match="connection"):
-        await add(made)
+    assert "connection" in await failure(made, "add", a=1, b=2)
     web(port=site.port)
     assert await add(made) == "3"
 
@@ -131,8 +130,7 @@ async def test_the_next_login_asks_for_the_scope_that_a_call_lacked(
     guarded.provider.call_scope = "write"
     await log_in()
     made = servers(one={"url": guarded.url})
-    with pytest.raises(ToolError, match="needs a login"):
-        await add(made)
+    assert "needs a login" in await failure(made, "add", a=1, b=2)
     await log_in()
     assert await add(made) == "3"
 

@@ -1,23 +1,10 @@
 """What the model gets of each kind of content."""
 
-import base64
-import io
-
 import pytest
 from mcp import types
-from PIL import Image
 
 from harness.extend.mcp.results import MOST_IMAGES, outcome_of
-
-
-def encoded(data):
-    return base64.b64encode(data).decode()
-
-
-def picture():
-    file = io.BytesIO()
-    Image.new("RGB", (3, 2)).save(file, "PNG")
-    return {"type": "image", "mimeType": "image/png", "data": encoded(file.getvalue())}
+from tests.extend.mcp.helpers import encoded, picture
 
 
 def text(value):

@@ -5,9 +5,18 @@ import json
 
 import pytest
 
-from harness import HarnessError, ToolError
+from harness import HarnessError
 from harness.extend.mcp import server, stdio
-from tests.extend.mcp.helpers import SDK, Screen, call, names, plain, state_of, until
+from tests.extend.mcp.helpers import (
+    SDK,
+    Screen,
+    call,
+    failure,
+    names,
+    plain,
+    state_of,
+    until,
+)
 from tests.support.helpers import running
 
 
@@ -145,32 +154,27 @@ async def test_noise_costs_one_notice_and_never_reaches_the_terminal(servers, ca
 
 
 async def test_a_crash_fails_the_call_with_the_servers_stderr(servers):
-    with pytest.raises(ToolError, match="out of cheese"):
-        await call(servers(one=plain()), "crash")
+    assert "out of cheese" in await failure(servers(one=plain()), "crash")
 
 
 async def test_a_crashed_server_restarts_for_the_next_call(servers):
     made = servers(one=plain())
     for _ in range(2):
-        with pytest.raises(ToolError):
-            await call(made, "crash")
+        await failure(made, "crash")
         assert "echo" in (await call(made, "echo")).output
     assert len(made.take_notices()) == 2
 
 
 async def test_a_secret_in_stderr_is_masked(servers):
     made = servers(one=plain(env={"LAST_WORDS": "plum-otter-4471"}))
-    with pytest.raises(ToolError):
-        await call(made, "crash")
+    await failure(made, "crash")
     await until(lambda: state_of(made) == "stopped")
     assert "out of cheese [secret:" in made.take_notices()[0]
 
 
 async def test_a_silent_call_times_out_and_is_cancelled(servers):
     made = servers(one=plain(timeout=0.5))
-    with pytest.raises(ToolError, match=r"silent for 0\.5 seconds") as raised:
-        await call(made, "hang")
-    assert raised.value.kind == "timeout"
+    assert (await call(made, "hang")).error == "timeout"
     assert (await call(made, "cancelled")).output == "1"
 
 
@@ -181,14 +185,12 @@ async def test_progress_is_shown_and_extends_the_timeout(servers):
 
 
 async def test_a_malformed_reply_fails_its_call_at_once(servers):
-    with pytest.raises(ToolError, match="malformed reply"):
-        await call(servers(one=plain()), "garble")
+    assert "malformed reply" in await failure(servers(one=plain()), "garble")
 
 
 async def test_a_message_past_the_limit_is_refused(servers, monkeypatch):
     monkeypatch.setattr(stdio, "LONGEST_MESSAGE_MB", 1)
-    with pytest.raises(ToolError, match="over 1 MB"):
-        await call(servers(one=plain()), "flood", size=2 << 20)
+    assert "over 1 MB" in await failure(servers(one=plain()), "flood", size=2 << 20)
 
 
 async def test_cwd_sets_the_servers_folder(servers, work):
