@@ -1,0 +1,115 @@
+"""Managing MCP servers: adding and removing them, trying them, and logging in."""
+
+import json
+import os
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from harness.config import load
+from harness.config.files import option_name
+from harness.core.errors import ConfigError
+from harness.core.messages import Json
+from harness.core.servers import ServerStatus
+from harness.extend import trust
+from harness.extend.mcp import login
+from harness.extend.mcp.entries import from_table
+from harness.features.setup import Setup
+from harness.features.take_back import without_model
+from harness.util.text import suggest
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,40}")
+
+
+@dataclass(frozen=True)
+class Survey:
+    servers: list[ServerStatus]
+    untrusted: list[str]  # the project's servers, which were not started
+
+
+def add(state: Path, workspace: Path, name: str, fields: Json) -> list[str]:
+    """Saves the entry in config.toml. Returns notices, such as of an unset variable."""
+    if not _NAME.fullmatch(name):
+        raise ConfigError("A server's name is up to 40 letters, digits, - and _.")
+    (entry,), notices = from_table({name: fields}, os.environ, workspace)
+    # A variable may well be set by the time that the server is used.
+    if entry.problem and "${" not in json.dumps(fields):
+        raise ConfigError(f"MCP server {name} was not added: {entry.problem}")
+    load.read(state)  # names a mistake in the file
+    with load.editing(state) as document:
+        servers = _saved(document)
+        if name in servers:
+            raise ConfigError(
+                f"There is already an MCP server {name}. "
+                f"`mini-harness mcp remove {name}` removes it."
+            )
+        servers[name] = _inline(fields) if _has_dotted_servers(document) else fields
+    return notices
+
+
+def remove(state: Path, name: str) -> None:
+    """Takes the entry out of config.toml, and forgets its login."""
+    saved = load.read(state).get("mcp_servers", {})
+    if name not in saved:
+        raise ConfigError(
+            f"{state / 'config.toml'} has no MCP server {name}.{suggest(name, list(saved))}"
+        )
+    with load.editing(state) as document:
+        _saved(document).pop(name, None)
+    login.forget(name, state)
+
+
+async def survey(setup: Setup) -> Survey:
+    """Starts the servers as a session would, and stops them again."""
+    async with without_model(setup) as agent:
+        servers = await agent.connect_servers()
+    project = trust.definitions(setup.workspace)
+    trusted = project.digest == setup.settings.trust
+    return Survey(servers, [] if trusted else list(project.servers))
+
+
+async def log_in(
+    setup: Setup, name: str, open_url: Callable[[str], Awaitable[object]]
+) -> None:
+    project = trust.definitions(setup.workspace)
+    table = dict(setup.settings.mcp_servers)
+    if name in project.servers and name not in table:
+        if project.digest != setup.settings.trust:
+            raise ConfigError(
+                f"MCP server {name} belongs to this project, which is not trusted. "
+                "`mini-harness trust` shows it."
+            )
+        table = project.servers
+    entries = {
+        each.name: each for each in from_table(table, os.environ, setup.workspace)[0]
+    }
+    if name not in entries:
+        raise ConfigError(
+            f"There is no MCP server {name}.{suggest(name, list(entries))}"
+        )
+    await login.login(entries[name], setup.state, open_url)
+
+
+def _saved(document: Any) -> Any:
+    """The table of servers, under the user's spelling of its name."""
+    spellings = (key for key in document if option_name(key) == "mcp_servers")
+    key = next(spellings, "mcp_servers")
+    if not document.get(key):
+        document[key] = tomlkit.table(is_super_table=True)
+    return document[key]
+
+
+def _has_dotted_servers(document: tomlkit.TOMLDocument) -> bool:
+    """Among keys such as `mcp_servers.a.url`, a table's header would capture later lines."""
+    keys = [key for key, _ in document.body if key and key.is_dotted()]
+    return any(option_name(key.key) == "mcp_servers" for key in keys)
+
+
+def _inline(fields: Json) -> Any:
+    table = tomlkit.inline_table()
+    table.update(fields)
+    return table
