@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.util.workspace import git_folder, within
+from harness.util.workspace import within
 
 # From the home folder.
 CREDENTIALS = (
@@ -134,9 +134,3 @@ def hidden(state: Path) -> tuple[str, ...]:
         if not ssh_public(path.name) and not path.is_socket()
     ]
     return outermost(existing([state, *stores, *keys]))
-
-
-def guarded_git_files(workspace: Path) -> list[Path]:
-    """What git would run later, outside the sandbox."""
-    git = git_folder(workspace)
-    return [git / "hooks", git / "config"] if git else []

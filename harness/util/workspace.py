@@ -1,4 +1,4 @@
-"""Facts about the folder that the agent works in: paths, its repository, and what can be rebuilt."""
+"""Facts about the folder that the agent works in: its paths and its repository."""
 
 import os
 import re
@@ -9,21 +9,8 @@ from harness.core.errors import ConfigError
 CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
 )
-# Never searched or snapshotted, whether or not a .gitignore lists them.
+# Passed over in a walk of the project, whether or not a .gitignore lists them.
 SKIPPED = CACHES | {".git", "node_modules", ".venv", ".tox", ".nox"}
-REBUILDABLE = (SKIPPED - {".git"}) | {
-    "venv",
-    "build",
-    "dist",
-    "target",
-    ".cache",
-    ".next",
-    ".nuxt",
-    ".gradle",
-    ".turbo",
-    "htmlcov",
-    "coverage",
-}
 
 
 def open_workspace(folder: str | os.PathLike[str] | None) -> Path:
@@ -49,16 +36,13 @@ def within(path: str, folder: str) -> bool:
 def relative(path: str | Path, root: str | Path) -> str:
     """`path` from the workspace if it lies inside, else unchanged."""
     path, root = str(path), str(root)
-    return (path[len(root) :].lstrip("/") or ".") if within(path, root) else path
+    if not within(path, root):
+        return path
+    return path[len(root) :].lstrip("/") or "."
 
 
 def is_venv(folder: str) -> bool:
     return os.path.exists(folder + "/pyvenv.cfg")
-
-
-def rebuildable(path: str) -> bool:
-    name = os.path.basename(path)
-    return name in REBUILDABLE or name.endswith(".egg-info") or is_venv(path)
 
 
 def repository_root(folder: Path) -> Path | None:

@@ -27,14 +27,15 @@ from harness.sandbox import supervision
 from harness.sandbox.commands import Commands
 from harness.sandbox.confinement import Confinement
 
-async def main(platform, lifeline, marker):
+async def main(platform, sandbox, lifeline, marker):
     supervision.PLATFORM = platform
     here = pathlib.Path.cwd()
+    state = pathlib.Path.home() / "state"
     commands = Commands(
-        here, here, here, lambda: Settings(sandbox="off"),
+        here, state, state, lambda: Settings(sandbox=sandbox),
         lambda _: dict(os.environ), list, lambda: int(lifeline),
     )
-    job = await commands.start(f"(sleep {marker}1 &); touch up; wait", Confinement())
+    job = await commands.start(f"sleep {marker}1 &", Confinement())
     server = await commands.spawn(["sleep", marker + "2"], os.environ, Confinement())
     print("started", flush=True)
     await asyncio.sleep(100)
@@ -211,11 +212,10 @@ async def test_a_supervisor_that_fails_says_why(bench, monkeypatch, work):
         await bench("off").run("true")
 
 
-def test_the_lifeline_closes_once_a_killed_harnesss_processes_are_dead(
-    platform, work, marker
-):
+def kill_a_harness(platform, sandbox, marker):
+    """Whether its lifeline closes after it is killed, with a job and a server running."""
     reading, writing = os.pipe()
-    argv = [sys.executable, "-c", HOLDER, platform, str(writing), marker]
+    argv = [sys.executable, "-c", HOLDER, platform, sandbox, str(writing), marker]
     with subprocess.Popen(argv, pass_fds=[writing], stdout=subprocess.PIPE) as holder:
         os.close(writing)
         holder.stdout.readline()
@@ -223,5 +223,14 @@ def test_the_lifeline_closes_once_a_killed_harnesss_processes_are_dead(
         holder.send_signal(signal.SIGKILL)
     closed = select.select([reading], [], [], 20)[0]
     os.close(reading)
-    assert closed
+    return bool(closed)
+
+
+def test_all_is_dead_when_a_killed_harnesss_lifeline_closes(platform, marker):
+    assert kill_a_harness(platform, "off", marker)
+    assert not running(marker)
+
+
+def test_all_in_a_sandbox_is_dead_when_the_lifeline_closes(backend, marker):
+    assert kill_a_harness(sys.platform, backend, marker)
     assert not running(marker)
