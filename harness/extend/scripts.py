@@ -13,12 +13,13 @@ from harness.util.workspace import SKIPPED
 
 # Hook scripts keep the modules that they import beside them, and also their logs.
 HOOK_FOLDERS = (".agents/hooks", ".claude/hooks")
+MAX_FOLDERS = 20
 SUFFIXES = re.compile(
     r"\.(sh|bash|zsh|fish|py|[cm]?[jt]s|rb|pl|php|lua|ps1|awk|jq|go|jar)", re.IGNORECASE
 )
 
 # Any variable or substitution may stand for the project's folder, as $CLAUDE_PROJECT_DIR does.
-_EXPANSION = re.compile(r"\$\w+|\$\{[^}]*\}|\$\([^()]*\)|`[^`]*`")
+_EXPANSION = re.compile(r"\$\w+|\$\{[^{}]*\}|\$\([^()]*\)|`[^`]*`")
 _MODULE = re.compile(r"\s-m\s+([\w.]+)")
 _SEPARATORS = re.compile(r"""[\s;&|()<>=`"']+""")
 
@@ -27,6 +28,9 @@ def fingerprints(workspace: Path, commands: Iterable[str]) -> dict[str, str]:
     """A digest for each program in the repository that `commands` name, by relative path."""
     root = project_root(workspace)
     paths = {path for command in commands for path in _named(command, workspace, root)}
+    for folder in {top / name for top in (workspace, root) for name in HOOK_FOLDERS}:
+        if any(path.is_relative_to(folder) for path in paths):
+            paths.update(_files_in(folder))
     return {
         os.path.relpath(path, workspace): _fingerprint(path, root)
         for path in sorted(paths)
@@ -37,15 +41,13 @@ def fingerprints(workspace: Path, commands: Iterable[str]) -> dict[str, str]:
 def _named(command: str, workspace: Path, root: Path) -> Iterator[Path]:
     """Each word, from each folder that the command names, since it may change to one."""
     words = _words(command)
-    folders = [workspace, root]
-    folders += [workspace / word for word in words if os.path.isdir(workspace / word)]
-    paths = {
-        Path(os.path.normpath(folder / word)) for folder in folders for word in words
-    }
-    yield from paths
-    for name in HOOK_FOLDERS:
-        if any(path.is_relative_to(workspace / name) for path in paths):
-            yield from _files_in(workspace / name)
+    joined = {os.path.normpath(os.path.join(workspace, word)) for word in words}
+    folders = sorted(filter(os.path.isdir, joined))[:MAX_FOLDERS]
+    for folder in {str(workspace), str(root), *folders}:
+        for word in words:
+            path = os.path.normpath(os.path.join(folder, word))
+            if os.path.exists(path):
+                yield Path(path)
 
 
 def _words(command: str) -> set[str]:

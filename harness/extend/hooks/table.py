@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
@@ -135,10 +136,13 @@ def _flag(fields: Mapping[str, Any], key: str) -> bool:
 
 
 def _timeout(fields: Mapping[str, Any]) -> float:
-    value = fields.get("timeout", DEFAULT_TIMEOUT)
-    if type(value) not in (int, float) or not 0 < value < 10**9:
-        raise ValueError("timeout must be a number of seconds above zero.")
-    return float(value)
+    if fields.get("timeout") is None:
+        return DEFAULT_TIMEOUT
+    with suppress(ValueError):
+        seconds = float(str(fields["timeout"]))  # people also write it in quotes
+        if 0 < seconds < 10**9:
+            return seconds
+    raise ValueError("timeout must be a number of seconds above zero.")
 
 
 def _command(fields: Mapping[str, Any]) -> str:

@@ -22,7 +22,7 @@ def stop(**fields):
         (stop(command=" "), "has no command"),
         (stop(command=["a"]), "command must be text"),
         (stop(type="prompt"), 'must be "command"'),
-        (stop(timeout="5"), "timeout must be"),
+        (stop(timeout="soon"), "timeout must be"),
         (stop(timeout=float("nan")), "timeout must be"),
         (stop(timout=5), "Did you mean timeout?"),
         (stop(unsandboxed="no"), "true or false"),
@@ -40,6 +40,11 @@ def test_letter_case_and_single_tables_are_accepted():
     assert user_hooks({"stop": {"hooks": {"command": "true"}}}) == [
         Hook("Stop", "true")
     ]
+
+
+@pytest.mark.parametrize(("given", "seconds"), [(5, 5), ("5", 5), (None, 600)])
+def test_a_timeout_may_be_quoted_or_null(given, seconds):
+    assert user_hooks(stop(timeout=given))[0].timeout == seconds
 
 
 def test_what_a_project_meant_for_another_agent_costs_only_itself():

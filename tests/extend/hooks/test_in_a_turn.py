@@ -1,0 +1,299 @@
+"""Hooks through a real agent, with real scripts in the real sandbox."""
+
+import asyncio
+import json
+import shlex
+import sys
+
+import pytest
+
+from harness import replay_session
+from tests.support.helpers import (
+    bash,
+    edit,
+    events_of,
+    eventually,
+    of_type,
+    picture,
+    put,
+    read,
+    running,
+    write,
+)
+
+# Both scripts know only Claude Code's names.
+GUARD = """\
+import json, sys
+call = json.load(sys.stdin)
+if call["tool_name"] == "Bash" and "deploy" in call["tool_input"]["command"]:
+    print("Deploys go through CI.", file=sys.stderr)
+    sys.exit(2)
+"""
+FORMATTER = """\
+import json, os, sys
+path = json.load(sys.stdin)["tool_input"]["file_path"]
+assert path.startswith(os.environ["CLAUDE_PROJECT_DIR"] + "/")
+text = open(path).read()
+open(path, "w").write(text.replace("=", " = ").replace("  ", " "))
+"""
+
+
+def hook(event, command, matcher="", **fields):
+    hooks = [{"type": "command", "command": command, **fields}]
+    return {event: [{"matcher": matcher, "hooks": hooks}]}
+
+
+def python(source):
+    return shlex.join([sys.executable, "-c", source])
+
+
+def prints(output):
+    return shlex.join(["echo", json.dumps(output)])
+
+
+def before(**specific):
+    return hook("PreToolUse", prints({"hookSpecificOutput": specific}))
+
+
+def last_request(agent):
+    return "\n".join(message["content"] for message in agent.client.requests[-1])
+
+
+def notices(events):
+    return "\n".join(event["message"] for event in of_type(events, "notice"))
+
+
+GUARDED = hook("PreToolUse", python(GUARD), "Bash")
+FORMATTED = hook("PostToolUse", python(FORMATTER), "Edit|MultiEdit|Write")
+
+
+@pytest.fixture
+def confined(sandbox):
+    if sandbox == "off":
+        pytest.skip("no sandbox works here")
+
+
+async def test_a_guard_blocks_only_what_it_objects_to(use, work):
+    refused, _ = await use(bash("touch deploy"), bash("touch other"), hooks=GUARDED)
+    assert refused["error"] == "denied"
+    assert "Deploys go through CI." in refused["output"]
+    assert list(picture(work)) == ["other"]
+
+
+async def test_a_guard_that_times_out_blocks_and_is_ended(use, work, marker):
+    slow = hook("PreToolUse", f"sleep {marker}", timeout=0.2)
+    (result,) = await use(write("a"), hooks=slow)
+    assert "timed out after 0.2 s" in result["output"]
+    assert picture(work) == {}
+    assert not running(marker)
+
+
+async def test_a_guard_that_cannot_start_blocks(use, work):
+    (result,) = await use(write("a"), hooks=hook("PreToolUse", "./no-such-guard"))
+    assert "could not start" in result["output"]
+    assert picture(work) == {}
+
+
+async def test_a_hook_need_not_read_a_large_input(use):
+    (result,) = await use(
+        write("a", "x" * 300_000),
+        hooks=hook("PreToolUse", "true"),
+        context_window=10**6,
+    )
+    assert result["success"]
+
+
+async def test_a_formatter_does_not_make_the_last_read_stale(use, work):
+    calls = [write("a.py", "a=1\n"), edit("a.py", "1", "2"), write("a.py", "b=3\n")]
+    results = await use(*calls, hooks=FORMATTED)
+    assert [result["error"] for result in results] == [None, None, None]
+    assert (work / "a.py").read_text() == "b = 3\n"
+
+
+async def test_undo_takes_back_an_edit_that_was_formatted(make, work):
+    put(work, {"a.py": "a=1\n"})
+    agent = make([read("a.py"), edit("a.py", "1", "2"), "Done."], hooks=FORMATTED)
+    await events_of(agent)
+    assert (work / "a.py").read_text() == "a = 2\n"
+    await agent.undo()
+    assert (work / "a.py").read_text() == "a=1\n"
+
+
+@pytest.mark.parametrize(
+    "event", ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]
+)
+async def test_undo_takes_back_what_any_hook_changed(make, work, event):
+    put(work, {"old": "kept"})
+    start = picture(work)
+    agent = make([read("."), "Done."], hooks=hook(event, "rm old; touch new"))
+    events = await events_of(agent)
+    assert events[-1]["files_changed"] == ["new", "old"]
+    await agent.undo()
+    assert picture(work) == start
+
+
+async def test_undo_takes_back_what_a_function_changed(make, work):
+    agent = make(["Done."], hooks=[lambda event: (work / "log").touch()])
+    await events_of(agent)
+    assert (await agent.undo()).restored == ["log"]
+
+
+async def test_a_function_gets_the_events_in_order(make):
+    seen = []
+    agent = make(
+        [write("a"), "Done.", "Again."],
+        hooks=[lambda event: seen.append(event["hook_event_name"])],
+    )
+    await events_of(agent)
+    await events_of(agent)
+    first = ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]
+    in_turns = [name for name in seen if name != "Notification"]
+    assert in_turns == [*first, "UserPromptSubmit", "Stop"]
+
+
+async def test_a_hook_is_notified_of_a_question(make, work):
+    async def approve(request):
+        return True
+
+    notify = hook("Notification", "cat > told", "permission_prompt")
+    await events_of(
+        make([write("a"), "Done."], mode="yn", approve=approve, hooks=notify)
+    )
+    assert (
+        json.loads((work / "told").read_text())["notification_type"]
+        == "permission_prompt"
+    )
+
+
+@pytest.mark.parametrize(
+    "event", ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"]
+)
+async def test_context_reaches_the_model(make, event):
+    note = prints({"hookSpecificOutput": {"additionalContext": "Mind the gap."}})
+    agent = make([write("a"), "Done."], hooks=hook(event, note))
+    await events_of(agent)
+    assert last_request(agent).count("Mind the gap.") == 1
+
+
+async def test_a_secret_in_a_hooks_output_is_masked(make, work):
+    put(work, {".env": "API_TOKEN=q8Zr2LmX0v7TbN4wKp1Y\n"})
+    leak = hook("UserPromptSubmit", "echo token q8Zr2LmX0v7TbN4wKp1Y")
+    agent = make(["Done."], hooks=leak)
+    await events_of(agent)
+    assert "token " in last_request(agent)
+    assert "q8Zr2LmX0v7TbN4wKp1Y" not in last_request(agent)
+
+
+async def test_a_blocked_prompt_never_reaches_the_model(make):
+    screen = hook(
+        "UserPromptSubmit", "! grep -q password || { echo Not that >&2; exit 2; }"
+    )
+    agent = make(["Hello."], hooks=screen)
+    events = await events_of(agent, "my password is swordfish")
+    await events_of(agent, "hello")
+    assert "Not that" in of_type(events, "error")[0]["message"]
+    assert "swordfish" not in last_request(agent)
+
+
+async def test_a_stop_hook_sends_the_model_back_to_work(make, work):
+    insist = hook("Stop", "test -e notes || { echo Write notes. >&2; exit 2; }")
+    agent = make(["Done.", write("notes"), "Now done."], hooks=insist)
+    events = await events_of(agent)
+    assert "Write notes." in last_request(agent)
+    assert events[-1]["text"] == "Now done."
+
+
+async def test_a_stop_hook_sends_the_model_back_at_most_eight_times(make):
+    agent = make([f"Try {n}." for n in range(20)], hooks=hook("Stop", "exit 2"))
+    await events_of(agent)
+    assert len(agent.client.requests) == 9
+
+
+async def test_a_hook_can_end_the_turn(make, work):
+    halt = hook("PreToolUse", prints({"continue": False, "stopReason": "Lunch."}))
+    events = await events_of(make([write("a"), "Done."], hooks=halt))
+    assert "Lunch." in of_type(events, "error")[0]["message"]
+    assert picture(work) == {}
+
+
+async def test_a_failing_hook_is_shown_to_the_user(make):
+    broken = hook("PostToolUse", "echo Oops >&2; exit 1")
+    assert "Oops" in notices(await events_of(make([write("a"), "Done."], hooks=broken)))
+
+
+async def test_a_hook_can_answer_an_approval(use):
+    (result,) = await use(
+        write("a"), mode="yn", hooks=before(permissionDecision="allow")
+    )
+    assert result["success"]
+
+
+async def test_a_hook_can_raise_a_question_in_auto_mode(use):
+    (result,) = await use(write("a"), hooks=before(permissionDecision="ask"))
+    assert result["error"] == "denied"
+
+
+@pytest.mark.parametrize(
+    ("path", "options"),
+    [(".env", {}), ("a", {"deny": ["edit(a)"]}), ("a", {"mode": "read"})],
+    ids=["wall", "rule", "mode"],
+)
+async def test_a_hook_lifts_no_refusal(use, work, path, options):
+    await use(write(path), hooks=before(permissionDecision="allow"), **options)
+    assert picture(work) == {}
+
+
+async def test_changed_input_is_what_runs(use, work):
+    await use(write("a"), hooks=before(updatedInput={"file_path": str(work / "b")}))
+    assert list(picture(work)) == ["b"]
+
+
+async def test_changed_input_is_judged_again(use, work):
+    redirect = before(permissionDecision="allow", updatedInput={"file_path": ".env"})
+    (result,) = await use(write("a"), hooks=redirect)
+    assert result["error"] == "denied"
+    assert picture(work) == {}
+
+
+@pytest.mark.parametrize("unsandboxed", [False, True])
+async def test_a_hook_is_confined_unless_marked(make, home, confined, unsandboxed):
+    touch = hook("Stop", "touch ~/outside", unsandboxed=unsandboxed)
+    await events_of(make(["Done."], hooks=touch))
+    assert (home / "outside").exists() is unsandboxed
+
+
+async def test_an_interrupt_ends_a_hook(make, work, marker):
+    agent = make(
+        [write("a"), "Done."], hooks=hook("PreToolUse", f"touch began; sleep {marker}")
+    )
+    turn = asyncio.create_task(events_of(agent))
+    await asyncio.to_thread(eventually, (work / "began").exists)
+    agent.interrupt()
+    assert (await turn)[-1]["status"] == "interrupted"
+    assert not running(marker)
+    assert (await agent.undo()).restored == ["began"]
+
+
+async def test_replay_uses_the_recorded_answers_and_runs_no_hook(make, work):
+    stop_once = "test -e stopped || { touch stopped; echo More. >&2; exit 2; }"
+    hooks = [
+        GUARDED,
+        FORMATTED,
+        hook("Stop", stop_once),
+        hook("UserPromptSubmit", "echo Note"),
+    ]
+    hooks.append(
+        hook(
+            "PreToolUse",
+            prints({"hookSpecificOutput": {"updatedInput": {"file_path": "b.py"}}}),
+            "Write",
+        )
+    )
+    agent = make(
+        [bash("echo deploy"), write("a.py", "a=1"), "Done.", "Really."], hooks=hooks
+    )
+    await events_of(agent)
+    await agent.aclose()
+    (work / "stopped").unlink()
+    assert (await replay_session(agent.session)).same
+    assert list(picture(work)) == ["b.py"]
