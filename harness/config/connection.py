@@ -36,6 +36,10 @@ def key(value: Any) -> str:
     return text(value)
 
 
+def effort(value: Any) -> str:
+    return text(value).lower()
+
+
 def temperature(value: Any) -> float:
     if type(value) not in (int, float) or not 0 <= value <= 2:
         raise ValueError("a number from 0 to 2")
@@ -74,7 +78,7 @@ class Connection(Options):
     api_key: str | None = option(None, key)
     headers: Mapping[str, str] | None = option(None, header_table)
     model: str = option("", text)
-    effort: str | None = option(None, text)
+    effort: str | None = option(None, effort)
     temperature: float | None = option(None, temperature)
     price: tuple[float, float, float] | None = option(None, prices)
     max_output_tokens: int | None = option(None, whole_number)
@@ -114,4 +118,7 @@ class Connection(Options):
     def address(self, path: str) -> str:
         """The URL of `path` below the base URL."""
         base, mark, query = self.base_url.partition("?")
+        known = provider_at(base)
+        if known and base.startswith("https:") and known.base_url == f"{base}/v1":
+            base = known.base_url  # Anthropic's own SDK writes it without /v1
         return base + path + mark + query

@@ -160,6 +160,7 @@ class OpenAIClient(Client):
     async def _attempt(
         self, encoder: Encoder, request: Request, body: bytes, emit: Emit
     ) -> Reply:
+        origin = encoder.dialect.origin
         transport = await self._connect()
         decoder = encoder.decoder(request, self._unopened_reasoning)
         patience = Patience(self.first_token_timeout, self.stall_timeout)
@@ -168,9 +169,12 @@ class OpenAIClient(Client):
         loading = asyncio.create_task(self._listing())
         try:
             reply = await relay(source, decoder, emit, patience)
+        except Rejection as rejection:
+            if decoder.progress:  # so the request's form was accepted
+                raise rejection.explain(self.host, origin.model) from None
+            raise
         finally:
             loading.cancel()
-        origin = encoder.dialect.origin
         self._encoder = encoder
         self._unopened_reasoning = decoder.lone_close
         self.model = origin.model

@@ -12,6 +12,8 @@ from harness.llm.wire.dialect import EFFORTS, Dialect
 from harness.llm.wire.encoder import Encoder, shown
 
 LONGEST_WAIT = 300
+# As OpenRouter says it with a 404, and llama.cpp and Ollama with a 500.
+CANNOT_SEE = r"image input|support (image|vision|multi.?modal)"
 
 
 class Mended(NamedTuple):
@@ -44,8 +46,7 @@ def _without_images(
     dialect: Dialect, rejection: Rejection, request: Request
 ) -> Mended | None:
     """Servers refuse images in too many words to list, so any unexplained 400 counts."""
-    named = rejection.status != 429 and rejection.says("image|vision|multi.?modal")
-    if not (named or rejection.invalid):
+    if not (rejection.invalid or rejection.says(CANNOT_SEE)):
         return None
     parts = (part for message in request.messages for part in shown(message))
     blind = dialect.without_parts(part for part in parts if isinstance(part, Image))

@@ -26,6 +26,7 @@ CONNECT_SECONDS = 20
 LOOKUP_SECONDS = 5
 KEEPALIVE_SECONDS = 120
 
+_NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _open: set["Transport"] = set()
 
 
@@ -115,7 +116,7 @@ class Transport:
             raise _rejection(error) from None
         except openai.APIConnectionError as error:
             cause = error.__cause__
-            if isinstance(cause, httpx2.ConnectError | httpx2.ProxyError):
+            if isinstance(cause, _NO_CONNECTION):
                 raise Unreachable(self._cannot_connect(cause)) from None
             raise ConnectionError from None
         except httpx2.RequestError:
@@ -128,7 +129,8 @@ class Transport:
             remedy = "check the proxy that HTTPS_PROXY, HTTP_PROXY or ALL_PROXY names"
         else:
             remedy = "check that the server is running and that the base URL is right"
-        return f"Could not connect to {self._to.host} ({cause}); {remedy}."
+        why = str(cause) or "no answer"
+        return f"Could not connect to {self._to.host} ({why}); {remedy}."
 
     async def _keep(self) -> AsyncGenerator[None, None]:
         # As `asyncio.run` ends it closes every suspended generator, so this needs no task.

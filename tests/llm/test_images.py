@@ -76,3 +76,9 @@ async def test_an_image_is_kept_when_it_was_not_the_cause(server, connect):
         await talk.say(images=[png()])
     await talk.ask()
     assert was_sent(png(), server)
+
+
+async def test_a_busy_server_still_gets_the_image(server, connect):
+    server.replies = [Refusal(503, "llama-vision is being provisioned"), "a"]
+    await Talk(connect()).say(images=[png()])
+    assert was_sent(png(), server)

@@ -158,7 +158,7 @@ async def test_what_a_refusal_cut_short_does_not_go_back(server, connect):
 async def test_awkward_histories_are_made_acceptable(api, server, connect):
     server.replies = [
         Answer(reasoning="only thought", finish="length"),
-        Answer("\n", [("look", {}), ("look", '{"cut')], finish="length"),
+        Answer("\n", [("my.look ", {}), ("look", '{"cut')], finish="length"),
         "a",
         "b",
     ]

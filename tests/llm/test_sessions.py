@@ -240,10 +240,17 @@ def test_the_command_line_sends_an_image_and_saved_headers(server, state, work):
     config = f'base_url = "{server.url}"\n[headers]\nX_Team-Name = "blue"\n'
     put(state, {"config.toml": config})
     put(work, {"red.png": png().data})
-    server.replies = ["Let me see.</think>Red."]
     done = cli(
         "-p", "colour?", "--image", "red.png", "--api", "messages", "--model", "m"
     )
-    assert done.stdout == "Red.\n"
+    assert done.stdout == "Fine.\n"
     assert len(server.images()) == 1
     assert server.log[0].headers["X_Team-Name"] == "blue"
+
+
+async def test_reasoning_with_no_opening_tag_is_not_the_answer(make, connect, server):
+    server.replies = [[chunk({"content": "Hm."}), HANG, *sse("</think>Red.")]]
+    async for event in make(connect()).run("go"):
+        if event["type"] == "text_delta":
+            server.release.set()
+    assert event["text"] == "Red."

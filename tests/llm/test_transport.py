@@ -214,3 +214,8 @@ async def test_a_missing_bundle_is_named(company, monkeypatch):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", "gone.pem")
     with pytest.raises(ModelError, match="REQUESTS_CA_BUNDLE names gone"):
         await Talk(OpenAIClient(None, "m", company.url)).say()
+
+
+def test_anthropics_address_may_lack_its_version():
+    to = Connection.of({"base_url": "https://api.anthropic.com"})
+    assert to.address("/messages") == "https://api.anthropic.com/v1/messages"

@@ -1,6 +1,7 @@
 """A model server on loopback that speaks all three APIs, as strictly as the real ones."""
 
 import json
+import re
 import threading
 from contextlib import suppress
 from email.message import Message
@@ -158,7 +159,10 @@ class Server(ThreadingHTTPServer):
 
     def objection(self, api, received):
         request = received.request
-        if problem := WIRES[api].problem(request, received.headers):
+        problem = WIRES[api].problem(request, received.headers) or _name_problem(
+            request
+        )
+        if problem:
             self.rejected.append(problem)
             return Refusal(400, problem)
         if self.thinking and _lacks_reasoning(request):
@@ -182,6 +186,14 @@ class Server(ThreadingHTTPServer):
 def _images(request):
     parts = objects_in(request.get("messages") or request["input"])
     return [part for part in parts if part.get("type") in IMAGE_TYPES]
+
+
+def _name_problem(request):
+    for part in objects_in(request.get("messages") or request["input"]):
+        is_call = "name" in part and part.keys() & {"arguments", "input"}
+        if is_call and not re.fullmatch("[a-zA-Z0-9_-]+", part["name"]):
+            return "name: string does not match pattern '^[a-zA-Z0-9_-]+$'"
+    return None
 
 
 def _lacks_reasoning(request):

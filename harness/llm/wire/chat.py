@@ -1,6 +1,7 @@
 """Requests for the chat completions API."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -22,6 +23,7 @@ from harness.llm.wire.encoder import (
     CACHE_MARKER,
     Encoder,
     arguments,
+    call_name,
     data_url,
     encode,
     has_image,
@@ -152,7 +154,8 @@ class ChatEncoder(Encoder):
         return encode(self._wanted(fields))
 
     def _call(self, message: Message, call: Call) -> Json:
-        fields = _plain_call(call) | {"id": self._call_id(message, call.id)}
+        id = self._call_id(message, call.id)
+        fields = _plain_call(replace(call, id=id, name=call_name(call)))
         return fields | self._wanted(call.opaque) if self._is_ours(message) else fields
 
     def _reasoning(self, thinking: Thinking, text: str) -> Json:

@@ -8,7 +8,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from harness.core.messages import Image, Json, Message, Request, Result, Text, Thinking
+from harness.core.messages import (
+    Call,
+    Image,
+    Json,
+    Message,
+    Request,
+    Result,
+    Text,
+    Thinking,
+)
 from harness.llm.faults import Rejection
 from harness.llm.wire.decoder import Decoder
 from harness.llm.wire.dialect import Dialect, fingerprint
@@ -129,6 +138,11 @@ def base64_of(image: Image) -> str:
 
 def data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{base64_of(image)}"
+
+
+def call_name(call: Call) -> str:
+    """A name that a model made up would have every later request refused."""
+    return re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64]
 
 
 def arguments(params: Json) -> str:

@@ -27,6 +27,7 @@ from harness.llm.wire.encoder import (
     DISCARDED,
     Encoder,
     base64_of,
+    call_name,
     encode,
     has_image,
     joined,
@@ -193,7 +194,7 @@ class MessagesEncoder(Encoder):
                 yield {
                     "type": "tool_use",
                     "id": self._tool_use_id(message, part.id),
-                    "name": part.name,
+                    "name": call_name(part),
                     "input": part.params,
                 }
 

@@ -22,6 +22,7 @@ from harness.llm.wire.encoder import (
     DISCARDED,
     Encoder,
     arguments,
+    call_name,
     data_url,
     encode,
     has_image,
@@ -115,7 +116,7 @@ class ResponsesEncoder(Encoder):
                 yield {
                     "type": "function_call",
                     "call_id": self._call_id(message, part.id),
-                    "name": part.name,
+                    "name": call_name(part),
                     "arguments": arguments(part.params),
                 }
 
