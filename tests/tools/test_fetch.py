@@ -91,7 +91,8 @@ def secure_url(site, work, names):
     """The site behind TLS, with a certificate for site.test in the file `cert`."""
     if not shutil.which("openssl"):
         pytest.skip("needs openssl to make a certificate")
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    command += " -keyout key -out cert"
     command += " -subj /CN=site.test -addext subjectAltName=DNS:site.test"
     subprocess.run(command.split(), check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

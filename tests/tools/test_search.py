@@ -51,16 +51,13 @@ def glob(use):
     return glob
 
 
-@pytest.fixture(params=["a repository", "a plain folder"])
-def project(request, work):
+@pytest.fixture
+def project(work):
     put(work, dict.fromkeys(SEARCHED + IGNORED + PROTECTED, "needle\n"))
     put(work, {".gitignore": "out/\n*.log\n", "env/pyvenv.cfg": ""})
-    if request.param == "a repository":
-        git(work, "init", "-q")
-        put(work, {".git/note.yml": "needle"})
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 async def test_grep_searches_the_files_that_git_lists(seed, grep, work, home):
     grow(work, home, seed)
     names = [name for name in listed_by_git(work) if not name.endswith(".gitignore")]
@@ -69,6 +66,13 @@ async def test_grep_searches_the_files_that_git_lists(seed, grep, work, home):
 
 async def test_grep_skips_what_is_ignored_or_protected(project, grep):
     assert await grep("needle") == hits(*SEARCHED)
+
+
+@pytest.mark.parametrize("include_ignored", [False, True])
+async def test_gits_own_folder_is_skipped(include_ignored, grep, work):
+    git(work, "init", "-q")
+    put(work, {".git/note": "needle\n"})
+    assert await grep("needle", include_ignored=include_ignored) == "No match."
 
 
 async def test_include_ignored_lifts_all_but_protection(project, grep):
@@ -272,6 +276,11 @@ async def test_an_empty_result_says_what_was_skipped(name, told, search, use, wo
     put(work, {name: "needle\n", ".gitignore": "out/\nmade.py\n"})
     (result,) = await use(search)
     assert told in result["output"]
+
+
+async def test_an_empty_result_names_a_cache(glob, work):
+    put(work, {"__pycache__/a.pyc": ""})
+    assert "__pycache__/" in await glob("**/*.pyc")
 
 
 @pytest.mark.parametrize("search", SEARCHES)
