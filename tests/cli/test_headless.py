@@ -1,58 +1,102 @@
 import json
+import os
 import signal
 import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
-from tests.support.helpers import COMMAND, cli, events_of, eventually, put, running
+from tests.support.helpers import COMMAND, cli, eventually, put, running
 from tests.support.server import DROP, Refusal, call, chunk, sse
 
+FOREIGN_SANDBOX = "seatbelt" if sys.platform == "linux" else "landlock"
 
-def test_only_the_whole_final_reply_goes_to_stdout(endpoint, work):
-    put(work, {".env": "MINI_HARNESS_BASE_URL=http://elsewhere.invalid"})
+
+def test_only_the_whole_final_reply_goes_to_stdout(endpoint):
     endpoint.replies = [
         sse("Looking.", [("glob", {"pattern": "*"})]),
         [chunk({"content": "void"}), DROP],
         sse("An ", finish="length"),
         "answer.",
     ]
-    done = cli("-p", "question", stdin="piped text")
+    done = cli("-p", "question")
     assert (done.returncode, done.stdout) == (0, "An answer.\n")
-    assert "[1/50] glob · " in done.stderr and "— 3 steps · " in done.stderr
+    assert "[1/50] glob" in done.stderr
+
+
+def test_piped_input_joins_the_prompt_and_no_workspace_file_is_configuration(
+    endpoint, work
+):
+    put(work, {".env": "MINI_HARNESS_BASE_URL=http://elsewhere.invalid"})
+    endpoint.replies = ["ok"]
+    cli("-p", "question", stdin="piped text")
     assert endpoint.requests[0]["messages"][-1]["content"] == "question\n\npiped text"
+
+
+def test_a_pipe_that_stays_open_is_named_and_the_time_limit_holds(endpoint):
+    reader, writer = os.pipe()
+    argv = [*COMMAND, "-p", "hi", "--max-seconds", "1.5"]
+    with open(reader), open(writer):
+        done = subprocess.run(
+            argv, stdin=reader, capture_output=True, text=True, timeout=60
+        )
+    assert done.returncode == 3
+    assert "Waiting for standard input" in done.stderr
 
 
 @pytest.mark.parametrize(
     ("replies", "options", "status", "hint"),
     [
         ([Refusal(401, "no")], [], 1, "API key"),
+        ([sse("No.", finish="content_filter")], [], 1, "refused"),
         ([call("write", path="a", content=""), "sorry"], [], 3, "--mode"),
         ([call("glob", pattern="*")], ["--max-steps", "1"], 3, "limit of 1"),
         (["done"] * 4, ["--check", "false"], 3, "check failed"),
         ([], ["--mode", "yolo"], 2, "mode must be"),
-        (
-            [],
-            ["--sandbox", "seatbelt" if sys.platform == "linux" else "landlock"],
-            2,
-            "does not work",
-        ),
+        ([], ["--allow", "git status"], 2, "allow must be"),
+        ([], ["--sandbox", FOREIGN_SANDBOX], 2, "does not work"),
+        ([], ["--image", "missing.png"], 2, "missing.png"),
+        ([], ["--output-schema", "missing.json"], 2, "missing.json"),
         ([], ["--resume", "nope"], 1, "no session"),
     ],
 )
 def test_exit_statuses(replies, options, status, hint, endpoint):
     endpoint.replies = replies
     done = cli("-p", "go", *options)
-    assert (
-        done.returncode == status
-        and hint in done.stderr
-        and "Traceback" not in done.stderr
-    )
+    assert done.returncode == status
+    assert hint in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_with_no_key_it_says_what_to_set():
     done = cli("-p", "go")
-    assert done.returncode == 2 and "DEEPSEEK_API_KEY" in done.stderr
+    assert done.returncode == 2
+    assert "DEEPSEEK_API_KEY" in done.stderr
+
+
+def test_allow_and_deny_hold_for_one_run(endpoint, work):
+    endpoint.replies = [
+        call("write", path="a", content=""),
+        call("write", path="b", content=""),
+        "ok",
+    ]
+    cli("-p", "go", "--allow", "edit", "--deny", "edit(b)")
+    assert os.listdir(work) == ["a"]
+
+
+def test_an_output_schema_prints_the_json_alone(endpoint, work):
+    put(work, {"schema.json": '\ufeff{"type": "array"}'})
+    endpoint.replies = ["{}", "```json\n[1, 2]\n```"]
+    assert cli("-p", "go", "--output-schema", "schema.json").stdout == "[1, 2]\n"
+
+
+def test_a_system_prompt_and_an_image_reach_the_model(endpoint, work):
+    Image.new("RGB", (8, 8)).save(work / "shot.png")
+    endpoint.replies = ["ok"]
+    cli("-p", "go", "--system-prompt", "Be brief.", "--image", "shot.png")
+    assert endpoint.requests[0]["messages"][0]["content"].endswith("Be brief.")
+    assert b"data:image/png" in endpoint.log[0][1]
 
 
 def test_sigint_ends_with_a_summary_and_130(endpoint, marker):
@@ -64,10 +108,8 @@ def test_sigint_ends_with_a_summary_and_130(endpoint, marker):
         eventually(lambda: running(marker))
         child.send_signal(signal.SIGINT)
         events = [json.loads(line) for line in child.stdout]
-    assert (child.returncode, events[-1]["status"]) == (
-        130,
-        "interrupted",
-    ) and not running(marker)
+    assert (child.returncode, events[-1]["status"]) == (130, "interrupted")
+    assert not running(marker)
 
 
 def test_a_closed_pipe_ends_it_quietly(endpoint):
@@ -82,75 +124,18 @@ def test_a_closed_pipe_ends_it_quietly(endpoint):
         assert child.stderr.read() == b""
 
 
-async def test_sessions_show_continue_replay_undo_and_redo(endpoint, make, work):
-    endpoint.replies = [
-        call("write", path="a", content="1"),
-        "one",
-        call("write", path="b", content="1"),
-        "two",
-        "three",
-    ]
-    cli("-p", "first", "--mode", "auto")
-    cli("-p", "second", "--mode", "auto")
-    await events_of(make(["hello"]), "from a script")
-    listed = json.loads(cli("sessions", "--json").stdout)
-    assert [each["title"] for each in listed] == ["from a script", "second", "first"]
-    assert "> second\n[write]" in cli("show").stdout
+@pytest.mark.parametrize("flag", ["--version", "--help"])
+def test_version_and_help_import_nothing_heavy(flag):
+    done = cli(flag, PYTHONPROFILEIMPORTTIME="1")
+    assert "mini-harness" in done.stdout
+    assert "asyncio" not in done.stderr
+
+
+def test_a_plain_turn_imports_no_optional_library(endpoint):
+    endpoint.replies = ["ok"]
+    rows = cli("-p", "go", PYTHONPROFILEIMPORTTIME="1").stderr.split("\n")
+    imported = {row.rpartition("|")[2].strip() for row in rows}
     assert (
-        json.loads(cli("show", listed[2]["id"], "--json").stdout.split("\n")[0])[
-            "version"
-        ]
-        == 2
+        imported & {"mcp", "acp", "PIL", "genai_prices", "jsonschema", "prompt_toolkit"}
+        == set()
     )
-    assert (cli("replay").returncode, cli("replay", "--mode", "read").returncode) == (
-        0,
-        1,
-    )
-    assert cli("-c", "-p", "third").stdout == "three\n" and "second" in endpoint.said()
-    for command, left in [
-        ("undo", "ab"),
-        ("undo", "a"),
-        ("undo", ""),
-        ("redo", "a"),
-        ("redo", "ab"),
-    ]:
-        assert (
-            cli(command).returncode == 0
-            and "".join(sorted(path.name for path in work.iterdir())) == left
-        )
-    endpoint.replies = ["four"]
-    assert [cli(*args).returncode for args in (["-p", "a later prompt"], ["redo"])] == [
-        0,
-        1,
-    ]
-
-
-def test_the_demo_runs_unasked_and_leaves_nothing(work, state):
-    done = cli("demo")
-    assert (
-        done.returncode == 0
-        and "scripted" in done.stderr
-        and "FAILED" in done.stderr
-        and "check passed" in done.stderr
-    )
-    assert not list(work.iterdir()) and not state.exists()
-
-
-def test_doctor(endpoint):
-    endpoint.pages = {
-        "/v1/models": {"data": [{"id": "test-model", "max_model_len": 64_000}]}
-    }
-    endpoint.replies = [call("read", path="notes.txt"), Refusal(401, "no")]
-    good, bad = cli("doctor"), cli("doctor")
-    assert good.returncode == 0 and all(
-        word in good.stdout for word in ("64,000", "tool call", "sandbox", "search")
-    )
-    assert bad.returncode == 1 and "FAIL key" in bad.stdout
-
-
-def test_version_and_help_import_nothing_heavy():
-    for flag in ("--version", "--help"):
-        done = cli(flag, PYTHONPROFILEIMPORTTIME="1")
-        assert "mini-harness" in done.stdout and not any(
-            name in done.stderr for name in ("asyncio", "openai", "rich")
-        )

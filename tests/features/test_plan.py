@@ -33,10 +33,8 @@ def drafted(make, work):
         results = of_type(
             [event async for event in plan.draft(agent, "fix")], "tool_result"
         )
-        assert (
-            "have not read a.txt" in results[0]["output"]
-            and "no tool 'write'" in results[1]["output"]
-        )
+        assert "have not read a.txt" in results[0]["output"]
+        assert "no tool 'write'" in results[1]["output"]
         (path,) = work.glob("plans/????-??-??-fix-it.md")
         return path
 
@@ -83,10 +81,8 @@ async def test_execution_follows_the_plan_as_the_person_edited_it(
     assert [result["error"] for result in of_type(events, "tool_result")] == [
         None
     ] * 4 + ["denied"] * 2
-    assert (
-        of_type(events, "check")[0]["command"] == ARGS["verify"]
-        and events[-1]["check_passed"]
-    )
+    assert of_type(events, "check")[0]["command"] == ARGS["verify"]
+    assert events[-1]["check_passed"]
     assert (
         "needs approval" in of_type(await events_of(agent), "tool_result")[0]["output"]
     )
@@ -139,14 +135,13 @@ def test_plan_and_execute_from_the_command_line(endpoint, work):
     assert (refused.returncode, len(endpoint.requests)) == (
         2,
         2,
-    ) and "approved: yes" in refused.stderr
+    )
+    assert "approved: yes" in refused.stderr
     plan.approve(path)
     done = cli("execute", path)
-    assert (
-        done.returncode == 0
-        and "Verify: grep -q 2 a.txt" in done.stderr
-        and "created a.txt +1 -0" in done.stderr
-    )
+    assert done.returncode == 0
+    assert "Verify: grep -q 2 a.txt" in done.stderr
+    assert "created a.txt +1 -0" in done.stderr
 
 
 async def test_an_undo_that_left_the_plan_alone_does_not_clear_it(
@@ -199,4 +194,5 @@ async def test_a_check_behind_the_wall_is_refused_before_any_work(make):
     events = [event async for event in plan.draft(planner, "fix")]
     assert "verify could never run" in of_type(events, "tool_result")[0]["output"]
     error, summary = await events_of(make([], check="sudo true"))
-    assert "hard wall" in error["message"] and summary["steps"] == 0
+    assert "hard wall" in error["message"]
+    assert summary["steps"] == 0

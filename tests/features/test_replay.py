@@ -52,7 +52,8 @@ async def test_an_eventful_session_replays_the_same_with_no_side_effects(
     await events_of(agent, "four")
     before = picture(work), picture(state)
     result = await replay_session(agent.session)
-    assert (result.divergence, result.steps) == (None, len(script)) and before == (
+    assert (result.divergence, result.steps) == (None, len(script))
+    assert before == (
         picture(work),
         picture(state),
     )
@@ -89,9 +90,8 @@ async def test_scope_and_check_failures_replay_the_same(make):
         scope=["in"],
         check="test -f in",
     )
-    assert (await events_of(agent))[-1]["status"] == "done" and (
-        await replay_session(agent.session)
-    ).same
+    assert (await events_of(agent))[-1]["status"] == "done"
+    assert (await replay_session(agent.session)).same
 
 
 async def test_what_the_check_writes_is_not_the_models_also_in_a_replay(make, work):
@@ -105,6 +105,5 @@ async def test_what_the_check_writes_is_not_the_models_also_in_a_replay(make, wo
         "done",
     ]
     agent = make(script, scope=["src"], check="touch report; test -f src/a")
-    assert (await events_of(agent))[-1]["status"] == "done" and (
-        await replay_session(agent.session)
-    ).same
+    assert (await events_of(agent))[-1]["status"] == "done"
+    assert (await replay_session(agent.session)).same

@@ -1,5 +1,7 @@
 import itertools
 
+from PIL import Image
+
 from harness import replay_session
 from harness.session import journal
 from tests.support.helpers import bash, events_of, of_type, put, read, write
@@ -42,10 +44,8 @@ async def test_a_thousand_steps_fit_a_small_window(make, client, server, work, s
         if event["type"] == "tool_result" and event["step"] == 5:
             agent.steer("Also keep tabs.")
     assert (event["status"], event["steps"]) == ("done", 1001)
-    assert (
-        max(len(entry[1]) for entry in server.log) // 4 <= 16_000
-        and 0 < compactions < 100
-    )
+    assert max(len(entry[1]) for entry in server.log) // 4 <= 16_000
+    assert 0 < compactions < 100
     for kept in (
         TASK,
         "Also keep tabs.",
@@ -59,7 +59,8 @@ async def test_a_thousand_steps_fit_a_small_window(make, client, server, work, s
     records = journal.read(next(state.glob("sessions/*/*.jsonl"))).records
     assert sum(record.type == "reply" for record in records) == 1001
     assert (await replay_session(agent.session)).same
-    assert (await agent.undo()).restored == ["made.txt"] and len(agent.messages) == 1
+    assert (await agent.undo()).restored == ["made.txt"]
+    assert len(agent.messages) == 1
 
 
 async def test_an_overflow_compacts_and_bulk_goes_before_any_summary(
@@ -69,10 +70,8 @@ async def test_an_overflow_compacts_and_bulk_goes_before_any_summary(
     server.window = 8000
     long_task(server, 9)
     events = await events_of(make(client), TASK)
-    assert (
-        events[-1]["status"] == "done"
-        and "shortened old tool output" in of_type(events, "notice")[0]["message"]
-    )
+    assert events[-1]["status"] == "done"
+    assert "shortened old tool output" in of_type(events, "notice")[0]["message"]
     assert all("tools" in request for request in server.requests)
 
 
@@ -84,7 +83,8 @@ async def test_undo_brings_back_what_a_later_turn_compacted(make, client, server
     before = agent.messages
     long_task(server, 40)
     await events_of(agent, "and the rest")
-    assert TASK in server.said() and "Parts one to three" in server.said()
+    assert TASK in server.said()
+    assert "Parts one to three" in server.said()
     await agent.undo()
     assert agent.messages == before
 
@@ -93,7 +93,8 @@ async def test_a_fixed_prompt_that_cannot_fit_is_one_clear_error(make, client, s
     server.window = 2000
     for known, requests in (({"context_window": 2000}, 0), ({}, 1)):
         error, _ = await events_of(make(client, system_prompt="rule " * 4000, **known))
-        assert "system prompt" in error["message"] and len(server.requests) == requests
+        assert "system prompt" in error["message"]
+        assert len(server.requests) == requests
 
 
 async def test_tool_output_fits_a_small_window(use, work):
@@ -112,7 +113,7 @@ async def test_one_step_with_endless_reasoning_does_not_end_the_turn(
 ):
     server.window, server.replies = (
         16_000,
-        [sse(calls=[read(".")], reasoning="hm " * 25_000), "done"],
+        [sse(calls=[read(".")], reasoning=" ".join(map(str, range(15_000)))), "done"],
     )
     assert (await events_of(make(client, context_window=16_000)))[-1][
         "status"
@@ -126,7 +127,29 @@ async def test_a_long_task_is_not_compacted_at_every_step_nor_dropped_later(
     agent = make(client, context_window=16_000, max_steps=100)
     long_task(server, 40)
     events = await events_of(agent, TASK + " More detail." * 2200)
-    assert events[-1]["status"] == "done" and len(of_type(events, "notice")) < 15
+    assert events[-1]["status"] == "done"
+    assert len(of_type(events, "notice")) < 15
     long_task(server, 60)
     await events_of(agent, "go on")
-    assert TASK in server.said() and "Parts one to three" in server.said()
+    assert TASK in server.said()
+    assert "Parts one to three" in server.said()
+
+
+async def test_a_task_that_fills_most_of_the_window_is_compacted_seldom(
+    make, client, server, work
+):
+    put(work, {"big": ("x" * 60 + "\n") * 500})
+    long_task(server, 30)
+    agent = make(client, context_window=32_000)
+    events = await events_of(agent, TASK + " More detail." * 6100)
+    assert events[-1]["status"] == "done"
+    assert len(of_type(events, "notice")) <= 6
+
+
+async def test_images_go_before_anything_is_summarised(make, client, server, work):
+    for name in "abcde":
+        Image.new("RGB", (1500, 1000)).save(work / f"{name}.png")
+    server.replies = [*(sse(calls=[read(f"{name}.png")]) for name in "abcde"), "done"]
+    events = await events_of(make(client, context_window=12_000))
+    assert "shortened" in of_type(events, "notice")[0]["message"]
+    assert 0 < server.log[-1][1].count(b"data:image/png") < 5

@@ -45,9 +45,8 @@ async def test_stopping_at_every_event_leaves_a_valid_history_and_a_usable_agent
         ):  # a break reaches the generator only on the loop's next rounds
             await asyncio.sleep(0.001)
         if how == "interrupt":
-            assert seen[-1]["type"] == "summary" and len(
-                of_type(seen, "tool_call")
-            ) == len(of_type(seen, "tool_result"))
+            assert seen[-1]["type"] == "summary"
+            assert len(of_type(seen, "tool_call")) == len(of_type(seen, "tool_result"))
         stopped_at = seen[position]
         if stopped_at["type"] == "tool_call" and stopped_at["tool"] != "read":
             assert not (root / stopped_at["params"].get("path", "log")).exists()
@@ -70,9 +69,11 @@ async def test_an_interrupt_kills_the_whole_tree_keeps_the_output_and_starts_not
         events.append(event)
         if event["type"] == "tool_output":
             agent.interrupt()
-    assert not running(marker) and not (work / "never").exists()
+    assert not running(marker)
+    assert not (work / "never").exists()
     cut, queued = of_type(events, "tool_result")
-    assert cut["output"].startswith("so far") and queued["output"].startswith("Not run")
+    assert cut["output"].startswith("so far")
+    assert queued["output"].startswith("Not run")
     assert {
         cut["error"],
         queued["error"],
@@ -105,9 +106,8 @@ async def test_an_interrupt_ends_an_approval(make, work):
         await asyncio.Event().wait()
 
     agent = make([write("a")], mode="yn", approve=approve)
-    assert (await events_of(agent))[-1]["status"] == "interrupted" and not (
-        work / "a"
-    ).exists()
+    assert (await events_of(agent))[-1]["status"] == "interrupted"
+    assert not (work / "a").exists()
 
 
 async def test_a_finished_read_keeps_its_result_beside_a_cut_one(make):
@@ -133,7 +133,6 @@ async def test_a_new_turn_right_after_a_break_on_a_kept_iterator(make, work):
     kept = agent.run("go")
     async for _ in kept:
         break
-    assert (await events_of(agent, "again"))[-1]["status"] == "done" and not (
-        work / "a"
-    ).exists()
+    assert (await events_of(agent, "again"))[-1]["status"] == "done"
+    assert not (work / "a").exists()
     await kept.aclose()

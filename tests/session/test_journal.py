@@ -83,11 +83,8 @@ async def main():
 asyncio.run(main())
 """
     done = subprocess.run([sys.executable, "-Bc", code], capture_output=True, text=True)
-    assert (
-        "cannot be" in done.stdout
-        and done.stdout.endswith("error\n")
-        and not done.stderr
-    )
-    assert os.listdir(work) == ["one"] and next(
-        state.glob("sessions/*/*")
-    ).read_bytes().endswith(b"}\n")
+    assert "cannot be" in done.stdout
+    assert done.stdout.endswith("error\n")
+    assert not done.stderr
+    assert os.listdir(work) == ["one"]
+    assert next(state.glob("sessions/*/*")).read_bytes().endswith(b"}\n")

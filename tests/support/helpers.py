@@ -105,3 +105,20 @@ def cli(*args, stdin="", **env):
         env=os.environ | env,
         timeout=90,
     )
+
+
+async def results_of(agent, prompt="go"):
+    return of_type(await events_of(agent, prompt), "tool_result")
+
+
+async def summary_of(agent, prompt="go", **more):
+    return [event async for event in agent.run(prompt, **more)][-1]
+
+
+def messages_of(events, type="notice"):
+    return "\n".join(event["message"] for event in of_type(events, type))
+
+
+def last_request(agent):
+    """All the text of a scripted model's last request."""
+    return "\n".join(message["content"] for message in agent.client.requests[-1])

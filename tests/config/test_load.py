@@ -72,17 +72,32 @@ def test_a_mistake_is_named(text, named, state):
 def test_saving_a_key_keeps_the_users_lines(state):
     load(state, '# mine\napi_key = ""\nmode = "auto"\n')
     path = config.save(state, api_key="new")
-    assert (
-        path.read_text() == '# mine\napi_key = "new"\nmode = "auto"\n'
-        and path.stat().st_mode & 0o777 == 0o600
-    )
+    assert path.read_text() == '# mine\napi_key = "new"\nmode = "auto"\n'
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_what_describes_the_saved_model_does_not_follow_to_another(state):
     saved = 'api_key = "k"\nmodel = "cheap"\nprice = [1, 2, 3]\ncontext_window = 9000'
-    assert (
-        load(state, saved)[0].price
-        and not load(state, saved, {"model": "dear"})[0].price
-    )
+    assert load(state, saved)[0].price
+    assert not load(state, saved, {"model": "dear"})[0].price
     to, settings = load(state, saved, {"provider": "ollama"})
     assert (to.model, to.price, settings.context_window) == ("", None, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('mode\u00a0= "auto"', "no-break"),
+        ('```toml\nmode = "auto"\n```', "Markdown fence"),
+        ("mode = “auto”", "typographic quotes"),
+    ],
+)
+def test_what_pasting_left_behind_is_named(text, cause, state):
+    with pytest.raises(ConfigError, match=cause):
+        load(state, text)
+
+
+def test_headers_go_only_to_the_saved_endpoint(state):
+    saved = SAVED + '[headers]\nX-Team = "a-private-value"\n'
+    assert load(state, saved)[0].headers
+    assert not load(state, saved, {"provider": "ollama"})[0].headers
