@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.config.settings import Settings
-from harness.core.errors import ConfigError
 from harness.core.hooks import HookEvent, HookVerdict, RunHookCommand
 from harness.core.messages import Json
 from harness.core.servers import ServerStatus
@@ -191,7 +190,6 @@ def _hook_table(settings: Settings) -> Json:
     merged: Json = {}
     for table in settings.hooks:
         for event, groups in table.items() if isinstance(table, dict) else ():
-            if not isinstance(groups, list):
-                raise ConfigError(f"Write hooks.{event} as [[hooks.{event}]].")
-            merged.setdefault(event, []).extend(groups)
+            listed = groups if isinstance(groups, list) else [groups]
+            merged.setdefault(event, []).extend(listed)
     return merged

@@ -26,7 +26,8 @@ async def undo(
     setup: Setup, turns: int, keep: Sequence[Path], files_only: bool
 ) -> UndoResult:
     results = []
-    for session, number in _shares(setup, turns, "undo", _turn_times):
+    shares = _shares(setup, turns, "undo", _turn_times)
+    for session, number in shares:
         async with without_model(replace(setup, resume=session)) as agent:
             results.append(await agent.undo(number, keep=keep, files_only=files_only))
     return merged(results)

@@ -82,7 +82,9 @@ class HookRunner:
         return verdicts[0]
 
     async def _execute(self, permit: Permit, hook: HookCommand) -> Completed:
-        if refusal := walled(hook.command, self._gate.rulebook.policy()):
+        # Only the user's own config can say unsandboxed, and then it is like their `!`.
+        refusal = walled(hook.command, self._gate.rulebook.policy())
+        if refusal and not hook.unsandboxed:
             raise ToolError(refusal, "denied")
         output, errors = Capture(MAX_OUTPUT), Capture(MAX_OUTPUT)
         status = await self._commands.run(

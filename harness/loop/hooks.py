@@ -50,6 +50,10 @@ class HookPoints:
         answer = self._session.history.turns[-1].answer
         return await self._fire(HookEvent("Stop", text=answer, again=again))
 
+    async def idle(self) -> None:
+        message = "mini-harness is waiting for your input"
+        await self._fire(HookEvent("Notification", text=message))
+
     async def _fire(self, event: HookEvent) -> HookVerdict:
         verdict = await self._executor.fire(event)
         if verdict is None:

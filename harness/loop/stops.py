@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from harness.config.terms import Terms
 from harness.core.errors import ModelError
 from harness.core.events import Emit, notice
-from harness.loop.hooks import HookPoints
+from harness.loop.hooks import SILENCE, HookPoints
 from harness.loop.output import Misfit, parse_output
 from harness.loop.seams import Executor
 from harness.safety.paths import matches
@@ -111,8 +111,10 @@ class StopChecks:
 
     async def _hook(self, terms: Terms) -> Objection | None:
         verdict = await self._hooks.stop(again=bool(self._objected["hook"]))
-        if not verdict.block:
+        if verdict is SILENCE:
             return None
+        if not verdict.block:
+            return await self._check(terms)  # a formatter may have changed the work
         await self._emit(
             notice(f"A hook says that the work is not done: {verdict.block}")
         )

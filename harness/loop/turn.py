@@ -162,6 +162,8 @@ class Loop:
             raise ModelError(f"{nudge.problem} {advice}")
 
     async def _conclude(self) -> Status:
+        if self._gate.approve:  # somebody is there to be told
+            await self._hooks.idle()
         if not self._gate.missed:
             return "done"
         await self._channel.emit(notice(self._gate.advice()))

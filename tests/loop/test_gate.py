@@ -9,6 +9,7 @@ from tests.support.helpers import (
     commit_all,
     edit,
     events_of,
+    git,
     messages_of,
     put,
     read,
@@ -131,9 +132,12 @@ async def test_the_first_command_under_a_new_look_rule_is_read_only_too(
 ):
     if sandbox == "off":
         pytest.skip("the family of commands that look needs a sandbox")
+    put(work, {"a": "1"})
     commit_all(work)
+    put(work, {"a": "2"})
+    git(work, "config", "diff.external", "touch made; true")
     agent = make(
-        [bash("git diff --output=made"), "ok"],
+        [bash("git diff"), "ok"],
         mode="yn",
         approve=Person(Answer(True, always=True)),
     )

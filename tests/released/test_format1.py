@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -33,8 +34,11 @@ def stored(work, state, home, server):
         )
         path.write_text(text.replace("@SERVER@", f"127.0.0.1:{server.server_port}"))
     (note,) = state.glob("store/*/*.note")
-    died = max(path.lstat().st_ctime_ns for path in work.rglob("*")) + 10**9
+    died = (
+        time.time_ns()
+    )  # the copies must be older than the crash, and later edits newer
     os.utime(note, ns=(died, died))
+    time.sleep(0.03)
 
 
 @pytest.fixture
