@@ -13,6 +13,7 @@ from harness.safety.shell.command import (
     names,
     split_flags,
 )
+from harness.safety.shell.programs import NO_PATHS
 
 _ALWAYS = names(
     "cat head tail nl tac wc od hexdump strings cut tr paste column comm cmp diff jq "
@@ -51,7 +52,10 @@ def _is_plain(command: Command) -> bool:
         return False
     if any("/" in program for program in command.words[:1]):
         return False  # ./ls could be anything
-    return not any(UNKNOWN in word for word in (*command.words, *command.reads))
+    paths = (
+        command.reads if command.program in NO_PATHS else command.reads + command.words
+    )
+    return not any(UNKNOWN in word for word in paths)
 
 
 def only_looks(command: Command) -> bool:

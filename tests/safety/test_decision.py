@@ -157,6 +157,7 @@ sed -n 1,20p src/a.py
 grep -rn TODO . | sort | uniq -c
 find . -name '*.py' -newer src/a.py
 timeout 5 rg x
+git diff --quiet; echo "status $?"
 for f in src/*.py; do wc -l "$f"; done
 """.strip().split("\n")
 NOT_LOOKING = r"""
@@ -181,6 +182,8 @@ find . -exec cat {} +
 ls | xargs cat
 cat "$(make name)"
 cat $FILE
+echo "$(make)"
+echo < $FILE
 ls() { make; }; ls
 ls ..
 cat ~/notes

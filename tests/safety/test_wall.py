@@ -183,6 +183,7 @@ tar -C src --file=raw/a.tar -c a.py
 tar -C src -cf a.tar ../raw
 tar -C src -C .. -cf a.tar agents/
 tar -xf a.tar -C archive
+tar cCf src raw/a.tar a.py
 make -C raw
 make -C src -f ../raw/rules.mk
 env -C src sh -c 'cat ../raw/a.csv'
@@ -283,6 +284,7 @@ cd src && cat raw/a.csv
 tar -C src -cf a.tar agents/
 tar -Csrc -cf a.tar agents
 tar cf a.tar --directory=src agents/
+tar cfC a.tar src agents/
 tar -czC src -f a.tar agents/
 jar cf a.jar -C src agents/
 make -f agents/rules.mk -C src

@@ -91,7 +91,7 @@ def _with_folder_options(command: Command) -> list[Argument]:
     """In `tar -C src agents/` and `make -C src -f raw/rules`, the paths start from src."""
     folder = command.cwd
     folders, others = [], []
-    for before, word in with_previous(command.arguments):
+    for before, word in with_previous(_in_dashed_form(command)):
         if target := _folder_option_value(command.program, before, word):
             folder = os.path.join(folder, os.path.expanduser(target))
             folders.append(Argument(folder, before, command.cwd))
@@ -104,6 +104,20 @@ def _with_folder_options(command: Command) -> list[Argument]:
         each._replace(folder=command.cwd) if _names_archive(each) else each
         for each in others
     ]
+
+
+def _in_dashed_form(command: Command) -> list[str]:
+    """The arguments, with an archiver's `cfC a.tar src` as `-c -f a.tar -C src`."""
+    words = command.arguments
+    if command.program not in programs.ARCHIVERS or not words or not words[0].isalpha():
+        return words
+    dashed = []
+    rest = iter(words[1:])
+    for letter in words[0]:
+        dashed.append("-" + letter)
+        if letter in "fCTX":
+            dashed += islice(rest, 1)
+    return [*dashed, *rest]
 
 
 def _folder_option_value(program: str, before: str, word: str) -> str:
