@@ -11,7 +11,7 @@ import time
 import pytest
 from PIL import Image
 
-from harness.cli.commands import welcome
+from harness.cli import welcome
 from harness.config.connection import Connection
 from harness.config.load import read
 from harness.config.providers import PROVIDERS, Provider
