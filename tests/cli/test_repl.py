@@ -177,6 +177,14 @@ def test_ctrl_v_attaches_the_image_on_the_clipboard(launch, endpoint, home):
     assert "data:image/png;base64," in str(endpoint.requests[0])
 
 
+def test_a_picture_that_is_dragged_in_becomes_a_mention(launch, endpoint):
+    repl = launch()
+    repl.see("context")
+    repl.send("see \x1b[200~/shots/a\\ b.PNG \x1b[201~")
+    repl.see("PNG")
+    assert repl.draft == "> see @/shots/a\\ b.PNG"
+
+
 @pytest.mark.parametrize(
     ("env", "banned"),
     [

@@ -65,6 +65,7 @@ def marked(row):
 
 def test_a_command_has_its_output_status_and_own_duration(view, tty):
     ended = result(printed="oops\n", exit_status=2, error="failed", duration_ms=61_000)
+    ended["brief"] = "oops"
     show(view, call("bash", command="make"), ended)
     assert tty.lines == [
         "",

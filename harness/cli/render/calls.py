@@ -50,6 +50,7 @@ class CallView:
     """Remembers what it has printed, so that an approval and the result never repeat it."""
 
     def __init__(self, screen: Screen, hint: str) -> None:
+        self.refused = False  # by the user, who needs none of the advice for the model
         self._screen = screen
         self._hint = hint
         self._shown = ""  # the argument or diff that is on screen, but for `_rest`
@@ -89,7 +90,7 @@ class CallView:
         if result["diff"] and result["diff"] != self._shown:
             self._print_diff(result["diff"], DIFF_ROWS)
         print_tail(self._screen, result["printed"], self._hint)
-        verdict, style = _verdict(result)
+        verdict, style = ("denied", "yellow") if self.refused else _verdict(result)
         duration = result["duration_ms"]
         ran = result["exit_status"] is not None or duration >= 1000
         text = styled(verdict, style)
@@ -125,7 +126,7 @@ def _verdict(result: ToolResult) -> tuple[str, str]:
     if error == "interrupted":
         return words or "stopped", "yellow"
     if status is not None:
-        return words or f"exit {status}", "red" if error else "dim"
+        return f"exit {status}", "red" if error else "dim"
     first_line = brief(result["output"].strip().partition("\n")[0], 300)
     if error:
         return words or first_line, "yellow" if error == "denied" else "red"

@@ -94,9 +94,10 @@ def _mark_block(block: list[Line]) -> dict[int, Text]:
 def _mark_words(old: str, new: str) -> tuple[Text, Text] | None:
     if max(len(old), len(new)) > LONGEST_COMPARED:
         return None
-    old_words, new_words = WORD.findall(old), WORD.findall(new)
+    old_indent, old_words = _words(old)
+    new_indent, new_words = _words(new)
     matcher = SequenceMatcher(None, old_words, new_words, autojunk=False)
-    before, after = Text(), Text()
+    before, after = styled(old_indent), styled(new_indent)
     shared = 0
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         old_piece = "".join(old_words[old_start:old_end])
@@ -110,6 +111,12 @@ def _mark_words(old: str, new: str) -> tuple[Text, Text] | None:
     if 2 * shared < ALIKE * (_letters(old) + _letters(new)):
         return None
     return before, after
+
+
+def _words(line: str) -> tuple[str, list[str]]:
+    """The indentation, whose change is plain to see unmarked, and the words behind it."""
+    text = line.lstrip()
+    return line[: len(line) - len(text)], WORD.findall(text)
 
 
 def _letters(text: str) -> int:

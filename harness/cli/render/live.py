@@ -92,6 +92,12 @@ class LiveView:
         else:
             self._record(event)
 
+    def echo(self, prompt: str, line: str) -> None:
+        """Records what the user sent."""
+        text = styled(line.replace("\n", "\n  "), "bold")
+        self.screen.gap()
+        self.screen.print(styled(prompt, "bold cyan") + text)
+
     def output(self, text: str) -> None:
         """Takes in what a running command prints."""
         self._progress = ""

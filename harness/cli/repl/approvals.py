@@ -11,7 +11,7 @@ ONCE = "Allow? [Y]es [N]o [R]eason"
 ALWAYS = f"{ONCE} [A]lways [P]roject"
 FAMILIES = {
     "edit": "all edits",
-    "look": "all commands that only look (they run read-only and offline)",
+    "look": "all commands that only look",
 }
 
 
@@ -22,24 +22,28 @@ def describe_rules(rules: tuple[str, ...]) -> str:
 async def approve(
     terminal: Terminal, view: LiveView, request: ApprovalRequest
 ) -> Answer:
-    _show(view, request)
+    call = _show(view, request)
     rules = describe_rules(request.always)
-    hints = [f"This call {request.reason}. Ctrl+O opens it in the pager."]
-    if rules:
-        hints.append(f"A allows {rules} for this session, P always in this project.")
+    why = f"This call {request.reason}."
+    hint = f"A allows {rules} in this session, P in this project." if rules else ""
+    if "look" in request.always:
+        hint += "\nThey then run read-only and offline."
     question, keys = (ALWAYS, "ynrap") if rules else (ONCE, "ynr")
     reason = None
     while reason is None:  # Esc leads from the reason back to the question
-        key = await terminal.choose(question, keys, hints)
+        key = await terminal.choose(question, keys, why=why, hint=hint)
         reason = await terminal.ask("No, because> ") if key == "r" else ""
     if key in "ap":
         span = "in this project" if key == "p" else "for this session"
         view.screen.say(f"Allowed {span}: {rules}", "dim", "  ✓ ")
+    call.refused = key in "nr"
     view.begin("running")
-    return Answer(key in "yap", reason.strip(), always=key in "ap", project=key == "p")
+    return Answer(
+        not call.refused, reason.strip(), always=key in "ap", project=key == "p"
+    )
 
 
-def _show(view: LiveView, request: ApprovalRequest) -> None:
+def _show(view: LiveView, request: ApprovalRequest) -> CallView:
     is_diff = request.tool in ("write", "edit") and bool(request.preview)
     preview = request.preview or _arguments(request)
     view.details.keep(request.tool, preview, is_diff=is_diff)
@@ -48,6 +52,7 @@ def _show(view: LiveView, request: ApprovalRequest) -> None:
         view.screen.gap()
         call = CallView(view.screen, "")
     call.preview(preview, is_diff=is_diff)
+    return call
 
 
 def _arguments(request: ApprovalRequest) -> str:

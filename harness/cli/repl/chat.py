@@ -83,7 +83,7 @@ class Chat:
         self.screen.say("This project brings programs of its own:", "yellow")
         self.screen.print(*map(styled, definitions.split("\n")))
         hint = "They run only if you trust them. You are asked again when they change."
-        if await self.terminal.choose("Trust them? [Y]es [N]o", "yn", [hint]) == "n":
+        if await self.terminal.choose("Trust them? [Y]es [N]o", "yn", hint=hint) == "n":
             self.screen.say(UNTRUSTED, "dim")
             return
         await self.agent.trust()
@@ -107,9 +107,7 @@ class Chat:
             self.turns.pause(UNFINISHED)
 
     def echo(self, prompt: str, line: str) -> None:
-        text = styled(self.agent.mask(line).replace("\n", "\n  "), "bold")
-        self.screen.gap()
-        self.screen.print(styled(prompt, "bold cyan") + text)
+        self.view.echo(prompt, self.agent.mask(line))
 
     async def errand(self, activity: str, work: Coroutine[Any, Any, T]) -> T:
         """Runs something that is not a turn, so that Esc and Ctrl+C stop it too."""

@@ -144,7 +144,6 @@ class Conversation:
             self._screen.say(notice, "dim")
             self._waiting.put(line)
             return
-        self._chat.echo("» ", line)
         task = asyncio.create_task(self._hear(line, command))
         self._overheard.add(task)
         task.add_done_callback(self._overheard.discard)
@@ -154,11 +153,12 @@ class Conversation:
         async with self._in_order:
             with self._reporting_errors():
                 if command:
+                    chat.echo("» ", line)
                     await command.run(chat, slash.split(line)[1])
                     return
                 await mentions.attach(chat.agent, chat.screen, line)
                 if chat.turns.listening:
-                    chat.agent.steer(line)
+                    chat.turns.steer(line)
                 else:  # the turn ended meanwhile
                     chat.terminal.offer([line])
 
@@ -175,9 +175,10 @@ class Conversation:
 
     def live(self) -> list[str]:
         rows = self._chat.view.rows()
+        for line in self._chat.turns.steered:
+            rows.append(self._screen.fit(styled(f"» {brief(line, 200)}", "dim")))
         if queued := self._chat.agent.queued:
-            note = f"  {len(queued)} queued for the next step: {brief(queued[-1], 200)}"
-            rows.append(self._screen.fit(styled(note, "dim")))
+            rows.append(styled(f"  {len(queued)} queued for the next step", "dim"))
         return [self._screen.paint(row) for row in rows]
 
     def status(self, width: int) -> str:

@@ -46,6 +46,7 @@ class Turns:
         self.status: Status | None = None  # of the last run
         self.paused = False  # Enter alone continues
         self.quit = False
+        self.steered: list[str] = []  # messages that are not in the scrollback yet
         self._agent = agent
         self._terminal = terminal
         self._view = view
@@ -71,6 +72,20 @@ class Turns:
         self._reports.append(report)
         self._agent.share(report)
 
+    def steer(self, line: str) -> None:
+        self._agent.steer(line)
+        self.steered.append(self._agent.mask(line))
+
+    def _withdraw(self) -> list[str]:
+        self._echo_delivered()
+        self.steered.clear()
+        return self._agent.withdraw()
+
+    def _echo_delivered(self) -> None:
+        """A message enters the scrollback where the model got it, not amid a call's output."""
+        while self.steered and len(self.steered) > len(self._agent.queued):
+            self._view.echo("» ", self.steered.pop(0))
+
     def stop(self, *, dialog: bool) -> None:
         run = self._run
         if run is None or run.stopping:
@@ -79,7 +94,7 @@ class Turns:
         run.wants_dialog = dialog
         self._agent.interrupt()
         # Now, so that a correction which is typed at once is not swept up with them.
-        queued = [] if dialog else self._agent.withdraw()
+        queued = [] if dialog else self._withdraw()
         self._terminal.offer([*queued, *self._waiting.withdraw()])
 
     async def send(self, prompt: str, typed: str) -> None:
@@ -107,7 +122,7 @@ class Turns:
         if self._began(run):
             await self._see_through(summary, run)
         else:
-            self._terminal.offer([typed, *self._agent.withdraw()])
+            self._terminal.offer([typed, *self._withdraw()])
 
     async def go_on(self) -> None:
         run = _Run(turns_before=0)
@@ -120,7 +135,7 @@ class Turns:
         while await self._goes_on(summary["status"], run):
             run = _Run(turns_before=0)
             summary = await self._follow(self._agent.run(), run)
-        self._terminal.offer(self._agent.withdraw())
+        self._terminal.offer(self._withdraw())
         if summary["status"] == "done" and self._afterwards:
             afterwards, self._afterwards = self._afterwards, None
             await afterwards(summary)
@@ -144,6 +159,7 @@ class Turns:
         return event
 
     def _show(self, event: Event, run: _Run) -> None:
+        self._echo_delivered()
         self._view.show(event)
         if event["type"] in ("tool_result", "step_end"):
             self._stepped()
@@ -170,7 +186,7 @@ class Turns:
             self._screen.say(hint, "dim")
 
     async def _ask(self) -> str:
-        return await self._terminal.choose(DIALOG, "cdqs" + ESCAPE, [DIALOG_HINT])
+        return await self._terminal.choose(DIALOG, "cdqs" + ESCAPE, hint=DIALOG_HINT)
 
     async def _conclude_dialog(self, dialog: "asyncio.Task[str]") -> bool:
         """Does what the user chose. True if that is to continue."""
@@ -203,7 +219,7 @@ class Turns:
         return preview
 
     async def _discard(self, spared: list[str]) -> None:
-        self._terminal.offer(self._agent.withdraw())
+        self._terminal.offer(self._withdraw())
         self._view.begin("restoring")
         result = await self._agent.undo(keep=spared)
         report_undo(self._screen, result, "Discarded. Restored")

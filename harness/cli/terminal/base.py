@@ -23,6 +23,7 @@ class Terminal(ABC):
         self.touched_at = time.monotonic()  # the last key of any kind
         self._attention = asyncio.Lock()  # one question or list at a time
         self._request = ""  # the prompt of a line that `ask` waits for
+        self._set_aside = ""  # the draft meanwhile
         self._reply: asyncio.Future[str | None] | None = None
 
     @abstractmethod
@@ -69,21 +70,26 @@ class Terminal(ABC):
 
     def offer(self, texts: Sequence[str]) -> None:
         """Puts `texts` before the draft, to be edited and sent again."""
-        if any(texts):
-            draft = self.swap_draft("")
-            self.swap_draft("\n".join(filter(None, [*texts, draft])))
+        if not any(texts):
+            return
+        if self.asking:
+            self._set_aside = _joined(*texts, self._set_aside)
+        else:
+            self.swap_draft(_joined(*texts, self.swap_draft("")))
 
     def call_user(self) -> None:
         """Rings the bell, unless the user has just been at the keys."""
         if time.monotonic() - self.touched_at > ABSENT:
             self.control("\a")
 
-    async def choose(self, text: str, keys: str, hints: Sequence[str] = ()) -> str:
+    async def choose(
+        self, text: str, keys: str, *, why: str = "", hint: str = ""
+    ) -> str:
         """Asks for one of `keys`. Esc answers only if ESCAPE is among them."""
         async with self._attention:
             self.drain()
             self.call_user()
-            self.question = question = Question(text, keys, hints, self.typed)
+            self.question = question = Question(text, keys, why, hint, self.typed)
             try:
                 self.refresh()
                 return await question.answer
@@ -111,7 +117,7 @@ class Terminal(ABC):
             return await self._run_picker(Picker(title, rows, several=True))
 
     async def _read_line(self, prompt: str) -> str | None:
-        draft = self.swap_draft("")
+        self._set_aside = self.swap_draft("")
         self._request = prompt
         self._reply = asyncio.get_running_loop().create_future()
         try:
@@ -119,7 +125,7 @@ class Terminal(ABC):
             return await self._reply
         finally:
             self._reply = None
-            self.swap_draft(draft)
+            self.swap_draft(self._set_aside)
 
     async def _wait_for_a_pause(self) -> None:
         """Keeps a list from opening under the fingers of somebody who is typing."""
@@ -177,3 +183,7 @@ class Terminal(ABC):
         self.typed_at = 0
         if self._reply and not self._reply.done():
             self._reply.set_result(text)
+
+
+def _joined(*texts: str) -> str:
+    return "\n".join(filter(None, texts))

@@ -1,5 +1,6 @@
 """The keys of the inline terminal, beyond prompt_toolkit's Emacs editing."""
 
+import re
 from collections.abc import Callable
 
 from prompt_toolkit.buffer import Buffer
@@ -11,6 +12,8 @@ from harness.cli.terminal.base import Terminal
 from harness.cli.terminal.picker import Picker
 
 EDITING = ~is_searching
+# What a terminal pastes when a picture is dragged onto it: its path, escaped or quoted.
+DROPPED_IMAGE = r"""(?i)(/(\\.|[^\s\\])*|'/[^'\n]*)\.(png|jpe?g|gif|webp)'? ?"""
 
 
 def draft_keys(terminal: Terminal, buffer: Buffer) -> KeyBindings:
@@ -38,6 +41,14 @@ def draft_keys(terminal: Terminal, buffer: Buffer) -> KeyBindings:
     @keys.add("c-j", filter=EDITING)
     def new_line(event: KeyPressEvent) -> None:
         buffer.insert_text("\n")
+
+    @keys.add(Keys.BracketedPaste, filter=EDITING)
+    def paste(event: KeyPressEvent) -> None:
+        text = event.data.replace("\r\n", "\n").replace("\r", "\n")
+        starts_word = not buffer.document.text_before_cursor[-1:].strip()
+        if starts_word and re.fullmatch(DROPPED_IMAGE, text):
+            text = "@" + text
+        buffer.insert_text(text)
 
     @keys.add("tab", filter=has_completions)
     def complete(event: KeyPressEvent) -> None:

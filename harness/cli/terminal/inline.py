@@ -190,13 +190,14 @@ class InlineTerminal(Terminal):
             self._refresh_in(SPINNER_FRAME)
 
     def _above(self) -> AnyFormattedText:
+        size = self._output.get_size()
         if self.question:
-            return layout.question_rows(self.question)
+            return layout.question_rows(self.question, max(size.columns - 1, 1))
         if self._picker:
             return [("class:question", "\n" + visible(self._picker.title))]
         if self.asking:
             return ""
-        most = max(1, self._output.get_size().rows - 6)
+        most = max(1, size.rows - 6)
         return ANSI("".join(row + "\n" for row in self.listener.live()[-most:]))
 
     def _below(self) -> AnyFormattedText:

@@ -1,5 +1,6 @@
 """The parts of the live area, from top to bottom."""
 
+import textwrap
 from collections.abc import Callable
 
 from prompt_toolkit.buffer import Buffer
@@ -26,6 +27,7 @@ STYLE = Style.from_dict(
     {
         "prompt": "ansicyan bold",
         "question": "bold",
+        "why": "ansiyellow",
         "quiet": "dim",
         "current": "ansicyan bold",
         "completion-menu": "bg:default fg:default",
@@ -36,6 +38,7 @@ STYLE = Style.from_dict(
         "scrollbar.button": "bg:default",
     }
 )
+MISSED = "That went to your draft. Pause, then press one key."
 Content = Callable[[], AnyFormattedText]
 
 
@@ -70,12 +73,14 @@ def build(
     return Layout(parts, editor)
 
 
-def question_rows(question: Question) -> StyleAndTextTuples:
-    hints = list(question.hints)
+def question_rows(question: Question, width: int) -> StyleAndTextTuples:
+    notes = [("class:why", question.why), ("class:quiet", question.hint)]
     if question.missed:
-        hints.append("That went to your draft. Pause, then press one key.")
+        notes.append(("class:quiet", MISSED))
     rows: StyleAndTextTuples = [("", "\n")]
-    rows += [("class:quiet", visible(hint) + "\n") for hint in hints]
+    for style, note in notes:
+        for line in visible(note).split("\n"):
+            rows += [(style, row + "\n") for row in textwrap.wrap(line, width)]
     return [*rows, ("class:question", visible(question.text))]
 
 

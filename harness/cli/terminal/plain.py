@@ -9,7 +9,7 @@ import sys
 import termios
 import time
 import tty
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from rich.cells import cell_len
@@ -115,9 +115,11 @@ class PlainTerminal(Terminal):
         old, self._draft = self._draft, text
         return old
 
-    async def choose(self, text: str, keys: str, hints: Sequence[str] = ()) -> str:
-        self.write("".join(visible(hint) + "\n" for hint in hints))
-        return await super().choose(text, keys, hints)
+    async def choose(
+        self, text: str, keys: str, *, why: str = "", hint: str = ""
+    ) -> str:
+        self.write("".join(visible(line) + "\n" for line in (why, hint) if line))
+        return await super().choose(text, keys)
 
     async def _run_picker(self, picker: Picker) -> list[int] | None:
         self.write(visible(picker.title) + "\n")

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 BURST = 0.7  # seconds: a key this soon after another is typing
 HOLD = 0.2  # and so is one that another follows this soon
@@ -13,10 +13,11 @@ class Question:
     """Answered only by a key that stands alone. Any other key goes to `typed`."""
 
     def __init__(
-        self, text: str, keys: str, hints: Sequence[str], typed: Callable[[str], None]
+        self, text: str, keys: str, why: str, hint: str, typed: Callable[[str], None]
     ) -> None:
         self.text = text
-        self.hints = hints
+        self.why = why
+        self.hint = hint
         self.answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.missed = False  # a key went to the draft, perhaps to the user's surprise
         self._keys = keys

@@ -8,7 +8,7 @@ from harness.cli.repl.slash import Command, split
 from harness.core.errors import ConfigError
 from harness.core.views import Rule, RuleKind
 
-USAGE = "/permissions allow|deny RULE [--project] adds a rule; /permissions remove ends one."
+USAGE = "/permissions allow|deny RULE [--project] adds a rule.\n/permissions remove [RULE] ends one."
 SOURCES = {
     "session": "this session",
     "project": "this project",

@@ -40,7 +40,7 @@ async def _confirm(chat: Chat, turns: int) -> tuple[str, list[str]]:
     everything = await chat.errand("looking", chat.agent.undo(turns, dry_run=True))
     report_undo(chat.screen, everything, verb)
     spared: list[str] = []
-    while (key := await chat.terminal.choose(QUESTION, "ynsf", [HINT])) == "s":
+    while (key := await chat.terminal.choose(QUESTION, "ynsf", hint=HINT)) == "s":
         marked = await choose_spared(chat.terminal, everything)
         if marked is not None:
             spared = marked
