@@ -1,6 +1,5 @@
 """The REPL as a terminal program: drawing, editing, starting and ending."""
 
-import io
 import re
 import shutil
 import signal
@@ -162,10 +161,15 @@ def test_a_path_that_cannot_be_attached_is_named(launch, endpoint, work):
     assert "hidden" not in endpoint.said()
 
 
+def test_an_image_from_the_command_line_goes_with_the_first_message(launch, endpoint):
+    Image.new("RGB", (8, 8), "red").save("shot.png")
+    endpoint.replies = ["ok"]
+    launch("--image", "shot.png", "look").see("— 1 step")
+    assert "data:image/png;base64," in str(endpoint.requests[0])
+
+
 def test_ctrl_v_attaches_the_image_on_the_clipboard(launch, endpoint, home):
-    picture = io.BytesIO()
-    Image.new("RGB", (8, 8), "red").save(picture, "PNG")
-    put(home, {"clip.png": picture.getvalue()})
+    Image.new("RGB", (8, 8), "red").save(home / "clip.png")
     program(home / "bin", "wl-paste", "cat ~/clip.png")
     endpoint.replies = ["ok"]
     repl = launch(PATH=f"{home}/bin:/usr/bin:/bin", WAYLAND_DISPLAY="none")

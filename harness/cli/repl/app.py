@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
@@ -19,6 +20,9 @@ from harness.util.text import visible
 if TYPE_CHECKING:
     from harness.agent import Agent
     from harness.llm.interface import Client
+
+# Imports and scans run in threads. A key must not wait Python's usual 5 ms at each system call.
+SWITCH_SECONDS = 0.0005
 
 
 class Loading:
@@ -74,6 +78,7 @@ class Repl:
             print("/help lists commands and keys.")
         terminal = self._make_terminal()
         _handle_signals(terminal)
+        sys.setswitchinterval(SWITCH_SECONDS)
         status = EXIT["interrupted"]
         with suppress(asyncio.CancelledError):
             async with terminal.open():
@@ -114,6 +119,8 @@ class Repl:
         chat = Chat(self._setup, terminal, agent, self._waiting)
         terminal.listener = conversation = Conversation(chat, self._waiting)
         try:
+            for image in self._setup.images:
+                agent.share(f"Attached {image.name}.", images=[image])
             if once:
                 return await conversation.once(first, once)
             return await conversation.converse(first)
