@@ -14,5 +14,5 @@ def launch():
 
     yield launch
     for terminal in terminals:
-        terminal.child.close(force=True)
+        terminal.close()
         assert b"Traceback" not in terminal.raw

@@ -30,7 +30,7 @@ def complete(work):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("see @scree", ["src/screen.py ", "src/render/screen.py "]),
+        ("see @screen", ["src/screen.py ", "src/render/screen.py "]),
         ("@rndscr", ["src/render/screen.py "]),
         ("@MAIN", ["src/main.py "]),
         ("@my\\ n", ["docs/my\\ notes.md "]),

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import signal
 import subprocess
 import termios
 import time
@@ -223,9 +222,9 @@ def test_the_terminal_is_left_as_found_even_after_sigterm(launch, endpoint):
     endpoint.replies = [[chunk({"content": "half"}), HANG]]
     repl = launch("go")
     repl.see("half")
-    repl.child.kill(signal.SIGTERM)
+    repl.process.terminate()
     repl.see("To resume")
-    flags = termios.tcgetattr(repl.child.child_fd)[3]
+    flags = termios.tcgetattr(repl.descriptor)[3]
     assert flags & termios.ECHO
     assert flags & termios.ICANON
     assert not repl.screen.cursor.hidden
@@ -234,7 +233,7 @@ def test_the_terminal_is_left_as_found_even_after_sigterm(launch, endpoint):
 
 def test_a_line_typed_before_the_prompt_appears_is_sent(launch, endpoint):
     endpoint.replies = ["ok"]
-    repl = launch()
+    repl = launch(cold=True)
     repl.send("early bird\r")
     repl.see("— 1 step")
     assert "early bird" in endpoint.said()
@@ -248,7 +247,7 @@ def test_ctrl_c_clears_an_idle_draft_and_ctrl_d_leaves(launch, endpoint):
 
 
 def test_the_first_run_asks_for_a_hidden_key(launch, state):
-    repl = launch("--provider", "groq")
+    repl = launch("--provider", "groq", cold=True)
     repl.see("API key (hidden)")
     repl.send("gsk-typed-key \r")
     repl.see_draft(">")

@@ -51,7 +51,7 @@ def record(home, server):
     terminal.see("Restored")
     terminal.see_draft(">")
     rows = terminal.cells[: terminal.screen.cursor.y + 2]
-    terminal.child.close(force=True)
+    terminal.close()
     assert {name: (work / name).read_text() for name in NOWHERE_ELSE} == NOWHERE_ELSE
     return rows
 

@@ -1,11 +1,15 @@
 """The command in a real pty, seen through a terminal emulator."""
 
+import multiprocessing
 import os
+import select
+import sys
+import termios
 import time
 
-import pexpect
 import pyte
 
+from harness.cli.main import main
 from harness.cli.terminal.question import BURST
 from tests.support.helpers import COMMAND
 
@@ -15,9 +19,19 @@ CTRL_D = "\x04"
 CTRL_O = "\x0f"
 UP = "\x1b[A"
 DOWN = "\x1b[B"
-PATIENCE = 60
+PATIENCE = 40
 DIM = 2
 BLINK = 5
+# Imports are most of what a launch costs.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    [
+        __name__,
+        "harness.cli.repl.conversation",
+        "harness.cli.terminal.inline",
+        "harness.llm.transport",
+    ]
+)
 
 
 class Emulator(pyte.HistoryScreen):
@@ -28,34 +42,49 @@ class Emulator(pyte.HistoryScreen):
         super().select_graphic_rendition(*changed, **options)
 
 
+def run_in_pty(device, argv, environment, folder, cold):
+    os.login_tty(os.open(device, os.O_RDWR))
+    os.chdir(folder)
+    if cold:
+        os.execve(COMMAND[0], [*COMMAND, *argv], environment)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.stdin = os.fdopen(0, closefd=False)
+    sys.stdout = os.fdopen(1, "w", closefd=False)
+    sys.stderr = os.fdopen(2, "w", closefd=False)
+    sys.exit(main(argv))
+
+
 class Terminal:
-    def __init__(self, *args, columns=80, rows=24, **env):
+    """It is forked from a process that has done the imports, unless it is `cold`."""
+
+    def __init__(self, *args, columns=80, rows=24, cold=False, **env):
         self.screen = Emulator(columns, rows, history=10_000)
         self.raw = b""
+        self.descriptor, self._device = os.openpty()
         self._stream = pyte.ByteStream(self.screen)
         self._sent_at = 0
-        self.child = pexpect.spawn(
-            COMMAND[0],
-            [*COMMAND[1:], *args],
-            dimensions=(rows, columns),
-            env=os.environ | {"TERM": "xterm-256color", **env},
+        self._read = None  # what `_lines` was made from
+        self._lines = []
+        self.resize(columns, rows)
+        environment = os.environ | {"TERM": "xterm-256color", **env}
+        device = os.ttyname(self._device)
+        self.process = FORKS.Process(
+            target=run_in_pty, args=(device, args, environment, os.getcwd(), cold)
         )
-        self.child.delaybeforesend = None
+        self.process.start()
 
     def pump(self, seconds=0.03):
         """Shows what the program prints for a while. False once it has ended."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline or self._within_a_frame():
-            try:
-                data = self.child.read_nonblocking(65536, 0.01)
-            except pexpect.TIMEOUT:
-                if time.monotonic() > deadline + 1:
-                    break
-                continue
-            except pexpect.EOF:
+        while time.monotonic() < deadline + (1 if self._within_a_frame() else 0):
+            alive = self.process.is_alive()
+            if select.select([self.descriptor], [], [], 0.01)[0]:
+                data = os.read(self.descriptor, 65536)
+                self.raw += data
+                self._stream.feed(data)
+            elif not alive:
                 return False
-            self.raw += data
-            self._stream.feed(data)
         return True
 
     def _within_a_frame(self):
@@ -71,7 +100,11 @@ class Terminal:
 
     @property
     def lines(self):
-        return ["".join(cell.data for cell in row).rstrip() for row in self.cells]
+        if self._read != (len(self.raw), self.screen.columns):
+            self._read = (len(self.raw), self.screen.columns)
+            rows = ("".join(cell.data for cell in row) for row in self.cells)
+            self._lines = [row.rstrip() for row in rows]
+        return self._lines
 
     @property
     def text(self):
@@ -79,7 +112,8 @@ class Terminal:
 
     def row(self, offset):
         """The row that is `offset` below the cursor."""
-        return self.screen.display[self.screen.cursor.y + offset].rstrip()
+        y = self.screen.cursor.y + offset
+        return self.lines[len(self.screen.history.top) + y]
 
     @property
     def draft(self):
@@ -98,7 +132,7 @@ class Terminal:
         self.until(lambda: self.draft == draft)
 
     def send(self, keys):
-        self.child.send(keys.encode())
+        os.write(self.descriptor, keys.encode())
         self._sent_at = time.monotonic()
 
     def pause(self):
@@ -125,9 +159,14 @@ class Terminal:
 
     def resize(self, columns, rows):
         self.screen.resize(rows, columns)
-        self.child.setwinsize(rows, columns)
+        termios.tcsetwinsize(self.descriptor, (rows, columns))
 
     def finish(self):
         self.until(lambda: not self.pump())
-        self.child.close()
-        return self.child.exitstatus
+        return self.process.exitcode
+
+    def close(self):
+        self.process.kill()
+        self.process.join()
+        os.close(self.descriptor)
+        os.close(self._device)

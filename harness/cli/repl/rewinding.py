@@ -20,10 +20,10 @@ def report_move(screen: Screen, result: UndoResult, verb: str) -> None:
     what = repr(brief(result.prompt, 40))
     if result.turns > 1:
         what = f"{count(result.turns, 'turn')}, from {what}"
-    report(screen, result, f"{verb} {what}. Restored")
+    report_done(screen, result, f"{verb} {what}. Restored")
 
 
-def report(screen: Screen, result: UndoResult, verb: str) -> None:
+def report_done(screen: Screen, result: UndoResult, verb: str) -> None:
     report_undo(screen, result, verb)
     if result.conflicts or result.not_restored:
         screen.say("/restore PATH --list shows the kept versions of a file.", "dim")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from harness.agent import Agent
 from harness.cli.render.live import LiveView
 from harness.cli.render.trace import report_undo
-from harness.cli.repl.rewinding import choose_spared, report
+from harness.cli.repl.rewinding import choose_spared, report_done
 from harness.cli.repl.waiting import Waiting
 from harness.cli.terminal.base import Terminal
 from harness.cli.terminal.question import ESCAPE
@@ -222,7 +222,7 @@ class Turns:
         self._terminal.offer(self._withdraw())
         self._view.begin("restoring")
         result = await self._agent.undo(keep=spared)
-        report(self._screen, result, "Discarded. Restored")
+        report_done(self._screen, result, "Discarded. Restored")
         self._terminal.offer([result.prompt])
         for report in self._sent_reports:
             self.share(report)

@@ -209,10 +209,9 @@ class InlineTerminal(Terminal):
         return layout.picker_rows(self._picker, height, size.columns - 1)
 
     def drain(self) -> None:
-        if self._app.is_running and self._app.context and not self.lent:
+        if self._app.is_running and not self.lent:
             self._app.key_processor.feed_multiple(self._keyboard.read_keys())
-            # Key bindings find the application through its context.
-            self._app.context.copy().run(self._app.key_processor.process_keys)
+            self._app.key_processor.process_keys()
 
     def insert(self, text: str) -> None:
         self._buffer.insert_text(text, fire_event=False)
