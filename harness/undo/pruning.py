@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from harness.undo import locks, presence, states
 from harness.undo.picture import Picture
-from harness.undo.store import NAME, Store
+from harness.undo.store import NAME, ROOT_FILE, Store
 from harness.util.text import count
 
 MIN_HISTORY = 4 << 20
@@ -124,38 +124,40 @@ def _delete(store: Store, cutoff: float, blobs: set[str]) -> None:
     store.shrink()
 
 
-def prune_others(store: Store, limit: int) -> list[str]:
+def prune_others(state: Path, limit: int) -> list[str]:
     """Bounds the stores of all workspaces together, and the sessions' saved output."""
-    state = store.state
     notices = []
-    stores = _oldest_excess(state.glob("workspaces/*"), max(MIN_TOTAL, 5 * limit))
-    for folder, size in stores:
+    for folder in _oldest_excess(state.glob("workspaces/*"), max(MIN_TOTAL, 5 * limit)):
+        workspace = "a workspace"
+        with suppress(OSError):
+            workspace = os.fsdecode((folder / ROOT_FILE).read_bytes())
+        shutil.rmtree(folder, ignore_errors=True)
         notices.append(
-            f"Undo's stores were full, so the history of the workspace that was used "
-            f"longest ago was pruned ({folder}, {_megabytes(size)})."
+            f"Undo's stores were full, so the history of {workspace}, "
+            "which was used longest ago, was pruned."
         )
     outputs = _oldest_excess(state.glob("store/*"), MAX_OUTPUT)
+    for folder in outputs:
+        shutil.rmtree(folder, ignore_errors=True)
     if outputs:
         sessions = count(len(outputs), "old session")
         notices.append(f"The saved output and snapshots of {sessions} were pruned.")
     return notices
 
 
-def _oldest_excess(folders: Iterable[Path], bound: int) -> list[tuple[Path, int]]:
-    """Removes closed folders until the rest fit. What is open does not count."""
-    closed = [
-        (_last_use(folder), size_of(folder), folder)
-        for folder in folders
-        if not _is_in_use(folder)
-    ]
-    excess = sum(size for _, size, _ in closed) - bound
-    removed = []
-    for _, size, folder in sorted(closed):
-        if excess > 0 and not _is_in_use(folder):
-            shutil.rmtree(folder, ignore_errors=True)
-            excess -= size
-            removed.append((folder, size))
-    return removed
+def _oldest_excess(folders: Iterable[Path], bound: int) -> list[Path]:
+    """The folders that must go for the rest to fit. One that is in use does not count."""
+    sizes = {folder: size_of(folder) for folder in folders}
+    if sum(sizes.values()) <= bound:
+        return []
+    closed = sorted((each for each in sizes if not _is_in_use(each)), key=_last_use)
+    excess = sum(sizes[folder] for folder in closed) - bound
+    oldest = []
+    for folder in closed:
+        if excess > 0:
+            oldest.append(folder)
+            excess -= sizes[folder]
+    return oldest
 
 
 def _is_in_use(folder: Path) -> bool:

@@ -18,7 +18,6 @@ _SCHEMA = """
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS about (root BLOB);
 CREATE TABLE IF NOT EXISTS blobs (id TEXT PRIMARY KEY, size INT, data BLOB);
 CREATE TABLE IF NOT EXISTS folders (
     prefix BLOB PRIMARY KEY, scan INT, stamp INT, held INT,
@@ -42,6 +41,7 @@ PRAGMA user_version = 1;
 COMMIT;
 """
 NAME = "store.db"
+ROOT_FILE = "workspace"  # holds the path of the workspace
 
 
 def folder_of(state: Path, root: str) -> Path:
@@ -93,8 +93,7 @@ class Store:
             database.execute("PRAGMA journal_size_limit = 1048576")
             if database.execute("PRAGMA user_version").fetchone() == (0,):
                 database.executescript(_SCHEMA)
-                root = os.fsencode(self.root)
-                database.execute("INSERT INTO about VALUES (?)", (root,))
+                (self.folder / ROOT_FILE).write_bytes(os.fsencode(self.root))
         except sqlite3.Error:
             database.close()
             raise

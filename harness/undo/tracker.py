@@ -285,5 +285,5 @@ class Tracker:
             locks.holding(self._store.folder / "prune.lock", impatient),
         ):
             self._notices += pruning.prune_history(self._store, self._picture, limit)
-            self._notices += pruning.prune_others(self._store, limit)
+            self._notices += pruning.prune_others(self._store.state, limit)
             self._pruned_at = taken

@@ -1,0 +1,235 @@
+"""Every file is held, rebuildable or locked."""
+
+import os
+import threading
+import tracemalloc
+
+import pytest
+
+from harness.undo import coverage, states, walk
+from harness.undo.tracker import Stopped
+from tests.support.helpers import commit_all, git, picture, put
+
+KB = 1024
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"node_modules/m/a": ""},
+        {"env/pyvenv.cfg": ""},
+        {"src/cache/CACHEDIR.TAG": ""},
+        {"src/__pycache__/a.pyc": ""},
+        {"build/a": "", ".gitignore": "build/"},
+    ],
+)
+def test_a_folder_that_a_tool_makes_is_rebuildable(files, work, driver):
+    put(work, files)
+    (folder,) = driver.tracker.report().rebuildable
+    assert next(iter(files)).startswith(f"{folder}/")
+
+
+@pytest.mark.parametrize("pattern", ["out/gen", "gen", "out/g*/", "./out/gen/**"])
+def test_the_setting_names_more_rebuildable_folders(pattern, work, drive):
+    put(work, {"out/gen/a": ""})
+    assert drive(rebuildable=[pattern]).tracker.report().rebuildable == ["out/gen"]
+
+
+@pytest.mark.parametrize("files", [{"build/a": "x"}, {"pyvenv.cfg": "", "a": "x"}])
+def test_a_name_alone_or_the_root_is_not_rebuildable(files, work, driver):
+    put(work, files)
+    before = picture(work)
+    driver.undo(driver.run("rm -r *"))
+    assert picture(work) == before
+
+
+def test_a_tracked_file_is_held_wherever_it_is(work, driver):
+    put(work, {"node_modules/m/patched.js": "mine"})
+    commit_all(work)
+    driver.undo(driver.run("rm -r node_modules"))
+    assert (work / "node_modules/m/patched.js").read_text() == "mine"
+
+
+def test_a_file_is_held_from_when_the_user_tracks_it(work, driver):
+    put(work, {".gitignore": "dist/", "dist/a": "mine"})
+    commit_all(work)
+    driver.run("true")
+    git(work, "add", "-f", "dist/a")
+    driver.undo(driver.run("rm -r dist"))
+    assert (work / "dist/a").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "disguise", ["touch build/CACHEDIR.TAG", "echo build/ > .gitignore"]
+)
+def test_what_is_held_stays_held(disguise, work, driver):
+    put(work, {"build/a": "mine"})
+    driver.run(disguise)
+    driver.undo(driver.run("rm -r build"))
+    assert (work / "build/a").read_text() == "mine"
+
+
+def test_a_folder_that_comes_into_view_is_not_deleted_as_new(work, driver):
+    put(work, {"env/pyvenv.cfg": "", "env/lib/a": "old"})
+    driver.undo(driver.run("rm env/pyvenv.cfg"))
+    assert (work / "env/lib/a").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    "command", ["echo x > node_modules/m/deep/a", "rm -r node_modules"]
+)
+def test_undo_says_when_a_rebuildable_folder_changed(command, work, driver):
+    put(work, {"node_modules/m/deep/a": ""})
+    (note,) = driver.undo(driver.run(command)).notes
+    assert "node_modules" in note
+
+
+def test_undo_is_silent_about_a_rebuildable_folder_that_did_not_change(work, driver):
+    put(work, {"node_modules/m/a": ""})
+    driver.run("sleep 0.02")
+    assert driver.undo(driver.run("touch a")).notes == []
+
+
+def test_a_file_written_in_a_rebuildable_folder_is_followed(work, driver):
+    put(work, {"node_modules/m/a": "old"})
+    first = driver.write("node_modules/m/a", "new")
+    driver.undo(first, driver.run("echo more >> node_modules/m/a"))
+    assert (work / "node_modules/m/a").read_text() == "old"
+
+
+def test_small_files_are_held_first_and_the_rest_is_locked(work, drive):
+    put(work, {"a": bytes(900 * KB), "b": bytes(300 * KB), "c": bytes(400 * KB)})
+    assert drive(undo_limit_mb=1).locked() == ["a"]
+
+
+def test_the_report_foresees_the_locks_and_copies_nothing(work, drive):
+    put(work, {"a": os.urandom(900 * KB), "b": os.urandom(800 * KB)})
+    report = drive(undo_limit_mb=1).tracker.report()
+    assert report.locked == ["a"]
+    assert report.store_bytes < 800 * KB
+
+
+def test_half_of_the_free_disk_is_a_limit_too(work, driver, monkeypatch):
+    monkeypatch.setattr("harness.undo.scanner.spare_room", lambda store: 100 * KB)
+    put(work, {"big": bytes(200 * KB), "small": "x"})
+    assert driver.locked() == ["big"]
+
+
+def test_a_folder_with_nothing_held_in_it_is_locked_whole(work, drive):
+    big = bytes(200 * KB)
+    put(work, {"set/x/a": big, "set/y/b": big, "mixed/c": big, "mixed/small": "x"})
+    assert drive(undo_limit_mb=0.1).locked() == ["mixed/c", "set"]
+
+
+def test_too_many_locks_become_their_folder(work, drive, monkeypatch):
+    monkeypatch.setattr(coverage, "MAX_LOCKS", 3)
+    put(work, {f"src/data/{n}": bytes(20 * KB) for n in range(9)} | {"src/a.py": "x"})
+    assert drive(undo_limit_mb=0.05).locked() == ["src/data"]
+
+
+def test_data_cannot_crowd_out_a_new_source_file(work, drive):
+    put(work, {f"data/{n}": bytes(KB) for n in range(200)})
+    driver = drive(undo_limit_mb=0.1)
+    driver.run("head -c 3000 /dev/zero > new.py")
+    assert "new.py" not in driver.locked()
+
+
+def test_a_higher_limit_holds_what_was_locked(work, drive):
+    put(work, {"big": bytes(200 * KB)})
+    drive(undo_limit_mb=0.1).run("true")
+    driver = drive()
+    driver.undo(driver.run("rm big"))
+    assert (work / "big").read_bytes() == bytes(200 * KB)
+
+
+def test_a_file_that_grew_past_the_limit_goes_back_and_is_kept(work, drive):
+    put(work, {"a": "old"})
+    driver = drive(undo_limit_mb=0.1)
+    driver.undo(driver.run("head -c 2000000 /dev/zero | tee a > new"))
+    assert picture(work) == {"a": (0o644, b"old")}
+    driver.redo()
+    assert (work / "new").stat().st_size == 2_000_000
+
+
+def test_the_new_name_of_an_unheld_file_is_never_deleted(work, drive):
+    put(work, {"big": bytes(200 * KB)})
+    driver = drive(undo_limit_mb=0.1)
+    result = driver.undo(driver.run("mv big moved; touch other"))
+    assert list(result.not_restored) == ["big", "moved"]
+    assert os.listdir(work) == ["moved"]
+
+
+def test_a_folder_too_large_to_scan_cannot_be_locked(work, driver, monkeypatch):
+    monkeypatch.setattr(walk, "MAX_ENTRIES", 20)
+    monkeypatch.setattr(walk, "MIN_ENTRIES", 5)
+    put(work, {f"huge/{n}/f": "" for n in range(30)} | {"src/a": "old"})
+    driver.undo(driver.run("rm src/a"))
+    assert driver.coverage.unheld == (str(work / "huge"),)
+    assert not driver.coverage.lockable
+    assert (work / "src/a").read_text() == "old"
+
+
+def test_a_top_folder_too_large_to_scan_is_unheld_whole(work, driver, monkeypatch):
+    monkeypatch.setattr(walk, "MAX_ENTRIES", 20)
+    put(work, {str(n): "" for n in range(30)})
+    assert driver.tracker.survey(driver.stop).unheld == (str(work),)
+
+
+def test_credentials_and_the_state_folder_are_never_copied(home, drive):
+    put(home, {".ssh/id_rsa": "key", ".aws/credentials": "aws", "notes": "plain"})
+    put(home, {".mini-harness/config.toml": "state"})
+    driver = drive(home)
+    driver.run("true")
+    contents = (b"key", b"aws", b"state", b"plain")
+    kept = [driver.tracker.content(f"f:644:{states.blob_id(c)}") for c in contents]
+    assert kept == [None, None, None, b"plain"]
+
+
+def test_secrets_files_are_found_at_any_depth(work, driver):
+    put(work, {"a/b/.env": "A=1", "a/environment": ""})
+    assert driver.tracker.survey(driver.stop).env_files == (str(work / "a/b/.env"),)
+
+
+def test_memory_stays_flat_on_a_large_file(work, driver):
+    with (work / "big").open("wb") as file:
+        file.truncate(40 << 20)
+    tracemalloc.start()
+    try:
+        driver.undo(driver.run("rm big"))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (work / "big").stat().st_size == 40 << 20
+    assert peak < 10 << 20
+
+
+class StopAfter(threading.Event):
+    def __init__(self, looks):
+        super().__init__()
+        self.looks = looks
+
+    def is_set(self):
+        self.looks -= 1
+        return self.looks < 0
+
+
+@pytest.mark.parametrize("looks", [0, 4, 20, 30])
+def test_a_scan_that_was_stopped_leaves_nothing_half_done(looks, work, driver):
+    put(work, {f"d{n % 3}/{n}": str(n) for n in range(30)})
+    driver.shell("sleep 0.03")
+    before = picture(work)
+    with pytest.raises(Stopped):
+        driver.tracker.begin(StopAfter(looks), jobs=False)
+    driver.undo(driver.run("rm -r d*"))
+    assert picture(work) == before
+
+
+def test_a_check_is_stale_only_once_a_file_has_changed(work, driver):
+    put(work, {"a": "1"})
+    commit_all(work)
+    driver.run("true")
+    token = driver.tracker.token()
+    driver.shell("git tag v1; mkdir __pycache__")
+    assert driver.tracker.unchanged_since(token, driver.stop)
+    put(work, {"a": "2"})
+    assert not driver.tracker.unchanged_since(token, driver.stop)

@@ -1,0 +1,155 @@
+"""Nobody else's work is reverted in silence."""
+
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from harness.undo import footprints, states
+from tests.support.helpers import commit_all, git, picture, put
+
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+
+
+def test_another_agents_work_between_two_calls_stays(work, drive):
+    one, other = drive(), drive()
+    first = one.run("touch a")
+    other.run("touch theirs")
+    result = one.undo(first, one.run("touch b"))
+    assert result.restored == ["a", "b"]
+    assert list(picture(work)) == ["theirs"]
+
+
+def test_what_changed_while_two_commands_overlapped_is_left_and_named(work, drive):
+    one, other = drive(), drive()
+    mark = one.begin()
+    one.shell("touch early")
+    other.run("touch theirs")
+    one.shell("touch late")
+    result = one.undo(one.tracker.end(mark))
+    assert result.restored == ["early", "late"]
+    assert result.not_restored == {"theirs": footprints.OVERLAP}
+
+
+def test_another_agents_write_during_our_command_is_its_own(work, drive):
+    one, other = drive(), drive()
+    mark = one.begin()
+    other.write("new/theirs", "x")
+    one.shell("touch ours")
+    result = one.undo(one.tracker.end(mark))
+    assert result.restored == ["ours"]
+    assert result.not_restored == {}
+
+
+def test_a_file_that_both_changed_is_left_and_named(work, drive):
+    one, other = drive(), drive()
+    mark = one.begin()
+    other.write("a", "theirs\n")
+    one.shell("echo ours >> a")
+    assert list(one.undo(one.tracker.end(mark)).not_restored) == ["a"]
+    assert (work / "a").read_text() == "theirs\nours\n"
+
+
+def test_another_agents_undo_during_our_command_is_its_own(work, drive):
+    one, other = drive(), drive()
+    theirs = other.run("touch a")
+    mark = one.begin()
+    other.undo(theirs)
+    assert one.tracker.end(mark).files == {}
+
+
+def test_a_commit_during_an_overlap_stays(work, drive):
+    commit_all(work)
+    one, other = drive(), drive()
+    mark = one.begin()
+    other.run("git commit -q --allow-empty -m theirs")
+    assert list(one.undo(one.tracker.end(mark)).not_restored) == [".git"]
+    assert git(work, "log", "-1", "--format=%s") == "theirs\n"
+
+
+def test_a_save_after_the_command_ended_is_the_users(work, driver):
+    mark = driver.begin()
+    driver.shell("touch ours")
+    driver.tracker.ended()
+    driver.shell("sleep 0.02; touch mine")
+    driver.undo(driver.tracker.end(mark))
+    assert list(picture(work)) == ["mine"]
+
+
+def test_what_a_job_may_have_changed_is_named_and_its_old_bytes_kept(work, driver):
+    put(work, {"a": "old"})
+    first = driver.run("true")
+    put(work, {"a": "by the job"})
+    result = driver.undo(first, driver.tracker.between(driver.stop))
+    assert result.not_restored == {"a": footprints.JOB}
+    driver.tracker.restore("a", None)
+    assert (work / "a").read_text() == "old"
+
+
+def test_a_jobs_change_before_the_next_call_is_named(work, driver):
+    first = driver.run("true")
+    put(work, {"a": "by the job"})
+    result = driver.undo(first, driver.run("touch b", jobs=True))
+    assert result.not_restored == {"a": footprints.JOB}
+
+
+def test_our_own_write_beside_a_job_is_certain(work, driver):
+    calls = [driver.run("true"), driver.write("a", "x"), driver.run("true", jobs=True)]
+    assert driver.undo(*calls).restored == ["a"]
+
+
+@needs_proc
+def test_a_live_database_is_left_with_its_sidecars(work, driver):
+    with closing(sqlite3.connect(work / "app.db", isolation_level=None)) as database:
+        database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x)")
+        mark = driver.begin()
+        database.execute("INSERT INTO t VALUES (1)")
+        driver.shell("touch ours")
+        footprint = driver.tracker.end(mark)
+        result = driver.undo(footprint)
+    assert result.restored == ["ours"]
+    assert result.not_restored["app.db-wal"] == states.BUSY
+
+
+@needs_proc
+def test_a_live_servers_data_folder_is_left_whole(work, driver):
+    put(work, {"pg/PG_VERSION": "16", "pg/base/1": "old", "pg/wal/1": "old"})
+    with (work / "pg/wal/1").open("a"):
+        result = driver.undo(driver.run("echo new > pg/base/1"))
+    assert result.not_restored == {"pg/base/1": states.BUSY}
+
+
+@needs_proc
+def test_a_file_that_is_only_being_read_goes_back(work, driver):
+    put(work, {"a": "old"})
+    with (work / "a").open():
+        assert driver.undo(driver.run("echo new > a")).restored == ["a"]
+
+
+@needs_proc
+def test_the_log_of_our_own_job_is_ours(work, driver):
+    mark = driver.begin()
+    with (
+        (work / "log").open("w") as log,
+        subprocess.Popen(
+            ["cat"],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            pass_fds=[driver.tracker.lifeline()],
+        ),
+    ):
+        log.close()
+        assert list(driver.tracker.end(mark).files) == ["log"]
+
+
+@needs_proc
+def test_a_large_live_file_is_copied_once_a_turn(work, driver):
+    with (work / "live").open("wb", buffering=0) as file:
+        for turn in range(2):
+            driver.tracker.new_turn()
+            for _ in range(3):
+                file.write(bytes(1 << 20))
+                driver.run("true")
+            assert len(driver.tracker.versions("live")) == turn + 1

@@ -1,0 +1,150 @@
+"""No version that undo saw is dropped, until history is pruned."""
+
+import os
+
+import pytest
+
+from harness import SessionError, UndoError
+from harness.undo import pruning
+from tests.support.helpers import put
+
+MB = 1 << 20
+REWRITE = "head -c 1500000 /dev/urandom > a"
+
+
+def test_a_save_that_undo_took_for_the_agents_can_be_restored(work, driver):
+    put(work, {"a": "old"})
+    mark = driver.begin()
+    put(work, {"a": "saved meanwhile"})
+    driver.undo(driver.tracker.end(mark))
+    driver.run("touch other")
+    driver.tracker.restore("a", None)
+    assert (work / "a").read_text() == "saved meanwhile"
+
+
+def test_versions_are_listed_newest_first(work, driver):
+    put(work, {"a": "1"})
+    driver.run("printf 22 > a")
+    driver.write("a", "333")
+    driver.write("a", "4444")
+    driver.run("true")
+    versions = driver.tracker.versions("a")
+    assert [version.size for version in versions] == [4, 3, 2, 1]
+    assert [version.current for version in versions] == [True, False, False, False]
+
+
+def test_a_file_that_only_the_user_changed_has_its_scanned_version(work, driver):
+    put(work, {"d/a": "old"})
+    driver.run("true")
+    driver.shell("rm -r d")
+    driver.tracker.restore("d/a", None)
+    assert (work / "d/a").read_text() == "old"
+
+
+def test_what_restore_overwrites_is_kept(work, driver):
+    driver.write("a", "agent")
+    put(work, {"a": "never scanned"})
+    driver.tracker.restore("a", 1)
+    driver.tracker.restore("a", None)
+    assert (work / "a").read_text() == "never scanned"
+
+
+def test_a_version_that_conflicted_with_undo_can_still_be_had(work, driver):
+    put(work, {"a": "old"})
+    footprint = driver.run("printf agent > a")
+    put(work, {"a": "mine"})
+    driver.undo(footprint)
+    driver.tracker.restore("a", driver.tracker.versions("a")[-1].number)
+    assert (work / "a").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("path", "version", "complaint"),
+    [
+        ("absent", None, "No version of absent"),
+        ("../outside", None, "No version of"),
+        ("a", 2, "no version 2"),
+        ("a", 0, "no version 0"),
+        ("a", None, "already holds"),
+    ],
+)
+def test_restore_names_what_it_cannot_do(path, version, complaint, driver):
+    driver.write("a", "x")
+    with pytest.raises(UndoError, match=complaint):
+        driver.tracker.restore(path, version)
+
+
+def test_a_damaged_store_is_named_with_the_way_out(drive, state):
+    earlier = drive()
+    earlier.run("true")
+    earlier.tracker.close()
+    next(state.glob("workspaces/*/store.db")).write_bytes(b"damaged" * 1000)
+    with pytest.raises(SessionError, match="Move that folder away"):
+        drive().begin()
+
+
+def sessions(drive, count):
+    """Closed sessions that each rewrite one file: their footprints and notices."""
+    footprints, notices = [], []
+    for _ in range(count):
+        driver = drive(undo_limit_mb=4)
+        footprints.append(driver.run(REWRITE))
+        notices += driver.tracker.take_notices()
+        driver.tracker.close()
+    return footprints, notices
+
+
+def test_the_store_stays_bounded_and_says_so(drive, state):
+    _, notices = sessions(drive, 10)
+    assert pruning.size_of(state) < 8 * MB
+    assert "pruned" in notices[0]
+
+
+def test_pruning_takes_the_oldest_history_first(drive):
+    footprints, _ = sessions(drive, 6)
+    driver = drive()
+    assert driver.undo(footprints[-1]).restored == ["a"]
+    assert driver.tracker.content(footprints[0].files["a"].after) is None
+
+
+def test_pruning_never_takes_what_an_open_session_needs(work, drive):
+    put(work, {"b": os.urandom(MB)})
+    before = (work / "b").read_bytes()
+    driver = drive(undo_limit_mb=4)
+    footprint = driver.run("rm b")
+    sessions(drive, 6)
+    driver.undo(footprint)
+    assert (work / "b").read_bytes() == before
+
+
+def test_open_sessions_share_one_copy_of_the_workspace(work, drive, state):
+    put(work, {"big": os.urandom(2 * MB)})
+    for _ in range(5):
+        drive().run("true")
+    assert pruning.size_of(state) < 3 * MB
+
+
+def test_the_workspace_used_longest_ago_goes_first(drive, tmp_path, monkeypatch):
+    monkeypatch.setattr(pruning, "MIN_TOTAL", 0)
+    kept = []
+    for name in "xyz":
+        put(tmp_path / name, {"a": os.urandom(3 * MB)})
+        driver = drive((tmp_path / name).resolve())
+        kept.append((driver, driver.run("rm a").files["a"].before))
+        if name != "x":
+            driver.tracker.close()
+    last = drive(undo_limit_mb=1)
+    last.run("true")
+    present = [bool(driver.tracker.content(state)) for driver, state in kept]
+    assert present == [True, False, True]
+    assert str(tmp_path.resolve() / "y") in last.tracker.take_notices()[0]
+
+
+def test_old_sessions_saved_output_is_pruned(driver, state, monkeypatch):
+    monkeypatch.setattr(pruning, "MAX_OUTPUT", 1500)
+    for age, name in enumerate(["old", "new"]):
+        put(state / "store" / name, {"1.log": bytes(1000)})
+        os.utime(state / "store" / name, (age, age))
+    driver.run("true")
+    assert os.listdir(state / "store") == ["new"]
+    assert "1 old session" in driver.tracker.take_notices()[0]
