@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from harness.core.changes import Change
 from harness.undo import disk
@@ -10,32 +11,49 @@ from harness.undo.presence import Window
 from harness.undo.states import kind
 
 
-def came_later(
-    root: str, path: str, changes: Mapping[str, Change], window: Window
-) -> bool:
-    """In doubt the answer is no: undo then brings something back, and keeps the rest."""
-    if window.end is None:
-        return False
-    full = disk.absolute(root, path)
-    before, after = changes[path]
-    listings = None if path.startswith("../") else window.listings
-    if after is None:
-        return listings is not None and not _was_gone(full, listings)
-    info = disk.lstat(full)
-    if info is None:
-        return False
-    is_new_folder = before is None and kind(after) == "d"
-    moment = disk.born(full, info) if is_new_folder else info.st_ctime_ns
-    if _is_after(moment, window.end):
-        # Whatever happens in a folder moves its ctime, so that says little about it.
-        return is_new_folder or kind(after) != "d"
-    if before is not None:
-        return False
-    top = disk.absolute(root, _topmost_new(path, changes))
-    if listings is not None:
-        parent, name = os.path.split(top)
-        return name not in listings.get(parent, ())
-    return _was_renamed_later(top, window.end)
+@dataclass
+class Evidence:
+    root: str
+    changes: Mapping[str, Change]
+    infos: Mapping[str, os.stat_result] = field(default_factory=dict)  # as scanned
+
+    def came_later(self, path: str, window: Window) -> bool:
+        """In doubt the answer is no: undo then takes it back, and keeps the version."""
+        if window.end is None:
+            return False
+        before, after = self.changes[path]
+        listings = None if path.startswith("../") else window.listings
+        if after is None:
+            return listings is not None and self._went_later(path, window, listings)
+        full = disk.absolute(self.root, path)
+        info = self.infos.get(path) or disk.lstat(full)
+        if info is None:
+            return False
+        is_new_folder = kind(before) != "d" and kind(after) == "d"
+        moment = disk.born(full, info) if is_new_folder else info.st_ctime_ns
+        if _is_after(moment, window.end):
+            # Whatever happens in a folder moves its ctime, so that says little of it.
+            return is_new_folder or kind(after) != "d"
+        if before is not None:
+            return False
+        top = disk.absolute(self.root, _topmost_new(path, self.changes))
+        if listings is not None:
+            parent, name = os.path.split(top)
+            return name not in listings.get(parent, ())
+        return _was_renamed_later(top, window.end)
+
+    def _went_later(
+        self, path: str, window: Window, listings: dict[str, list[str]]
+    ) -> bool:
+        if _was_gone(disk.absolute(self.root, path), listings):
+            return False
+        for parent in disk.parents(path):
+            if parent in self.changes and kind(self.changes[parent].after) in (
+                "f",
+                "l",
+            ):
+                return self.came_later(parent, window)  # it took the folder's place
+        return True
 
 
 def _is_after(moment: int, end: int) -> bool:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from harness.core.changes import Change, Footprint, Mark
-from harness.undo import coverage, disk, rebuildable, states, writes
+from harness.undo import coverage, disk, presence, rebuildable, states, writes
 from harness.undo.footprints import Sorting
 from harness.undo.git import refs
 from harness.undo.log import Call, Log
@@ -14,6 +14,7 @@ from harness.undo.presence import Presence
 from harness.undo.scanner import Scanner
 from harness.undo.store import Store
 from harness.undo.writers import Writers
+from harness.util.text import some
 
 UNKNOWN = "The snapshot for one call is gone, so what that call changed stays."
 SLOW_SCAN_BYTES = 32 << 20
@@ -98,12 +99,23 @@ class Calls:
         self._idle = Sorting()
         self._accounted = last
         self.close()
-        return sorting.footprint(call.scan, moved, [])
+        notes = [] if started is None else self._unwitnessed(call, sorting)
+        return sorting.footprint(call.scan, moved, notes)
+
+    def _unwitnessed(self, call: Call, sorting: Sorting) -> list[str]:
+        """A deletion leaves no time behind, so only a witness can tell whose it was."""
+        window = presence.window(self._store, call.owner, call.scan, call.started)
+        gone = [path for path, change in sorting.files.items() if change.after is None]
+        if window.listings is not None or not gone:
+            return []
+        return [
+            f"It is not known who deleted {some(gone)}, "
+            "so undo errs on the side of keeping."
+        ]
 
     def _unseen_changes(self, mark: Mark) -> dict[str, Change]:
         changes = writes.compare(mark.files, self._looker()) if mark.files else {}
-        if changes:
-            self._log.announce(changes)
+        self._log.announce(writes.held_only(changes))
         return changes
 
     def _rebuilt(self, call: Call) -> set[str]:

@@ -26,22 +26,28 @@ def choose(changes: Mapping[str, Change], looker: Looker) -> Choice:
     """Touches nothing in the workspace."""
     choice = Choice()
     obstacles = _Obstacles(looker.root, choice.moves)
-    lost = [path for path, change in changes.items() if _is_lost(change)]
+    lost = [path for path in changes if _is_lost(path, changes[path], looker)]
+    spellings = {path.lower(): path for path in changes if not changes[path].before}
     for path in sorted(changes):
         before, after = changes[path]
+        if kind(before) == "x":
+            before = looker.held_form(path, before) or before
         if why := states.reason(before):
             choice.left[path] = why
             continue
         if kind(after) == "x" and before is None and lost:
             choice.left[path] = f"it may be all that is left of {lost[0]}"
             continue
-        unheld = kind(after) == "x" and looker.still_is(path, after)
-        now = looker.state(path, past_limit=unheld)
-        if unheld and kind(now) == "f":
-            after = now
-        if kind(after) == "x" and (unheld or now == after or kind(now) == "d"):
-            choice.left[path] = states.reason(after)
-        elif _is_ours(now, before, after) and not (before and obstacles.block(path)):
+        if kind(after) == "x":
+            after = looker.held_form(path, after) or after
+        now = looker.state(path, past_limit=kind(changes[path].after) == "x")
+        if now and after is None and _is_alias(looker.root, path, spellings):
+            now = None
+        if kind(after) == kind(now) == "x":
+            choice.left[path] = states.reason(now)
+        elif before and obstacles.block(path):
+            choice.conflicts.add(path)
+        elif _is_ours(now, before, after) or _is_torn(now, before, after, looker):
             choice.moves[path] = Change(now, before)
         else:
             choice.conflicts.add(path)
@@ -49,9 +55,32 @@ def choose(changes: Mapping[str, Change], looker: Looker) -> Choice:
     return choice
 
 
-def _is_lost(change: Change) -> bool:
-    before, after = change
-    return kind(before) == "x" and before != states.SPECIAL and kind(after) != "d"
+def _is_lost(path: str, change: Change, looker: Looker) -> bool:
+    before = change.before
+    if kind(before) != "x" or before == states.SPECIAL:
+        return False
+    return looker.held_form(path, before) is None
+
+
+def _is_alias(root: str, path: str, new_paths: Mapping[str, str]) -> bool:
+    """Where letter case does not count, `a` still seems to exist after `mv a A`."""
+    other = new_paths.get(path.lower())
+    if other is None:
+        return False
+    one, two = (disk.lstat(disk.absolute(root, each)) for each in (path, other))
+    return one is not None and two is not None and os.path.samestat(one, two)
+
+
+def _is_torn(now: State, before: State, after: State, looker: Looker) -> bool:
+    """An undo that wrote in place may have been killed before it cut off the tail."""
+    if not (now and before and kind(now) == kind(before) == "f"):
+        return False
+    if states.mode(now) != states.mode(before):
+        return False
+    current, old, new = (looker.small_content(each) for each in (now, before, after))
+    if current is None or old is None or new is None:
+        return False
+    return current == old + new[len(old) :]
 
 
 def _is_ours(now: State, before: State, after: State) -> bool:

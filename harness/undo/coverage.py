@@ -3,7 +3,6 @@
 from collections import Counter
 
 from harness.core.changes import Coverage
-from harness.safety.secrets import is_env_file
 from harness.undo import disk, states
 from harness.undo.git import layout
 from harness.undo.picture import Folder, Picture
@@ -47,19 +46,12 @@ def _env_files(picture: Picture) -> list[str]:
     return [
         prefix + name
         for prefix, folder in picture.folders.items()
-        for name in _env_names(folder)
+        for name in folder.env_files
     ]
 
 
-def _env_names(folder: Folder) -> list[str]:
-    if ".env" not in "/".join(folder.names).lower():
-        return []
-    entries = folder.entries().items()
-    return [name for name, state in entries if state[:1] != "d" and is_env_file(name)]
-
-
 def _fewest(paths: set[str], picture: Picture) -> set[str]:
-    """A folder stands in for its files if it has no others, or if they are too many."""
+    """A folder stands in for its files if it has no others."""
     counts = Counter(parent for path in paths for parent in disk.parents(path))
     whole: set[str] = set()
     for folder in sorted(counts, key=len, reverse=True):
@@ -67,7 +59,11 @@ def _fewest(paths: set[str], picture: Picture) -> set[str]:
         inside = (f"{folder}/{name}" for name in inner)
         if inner and all(path in paths or path in whole for path in inside):
             whole.add(folder)
-    paths = _merged(paths, {folder for folder in whole if counts[folder] > 1})
+    return within_bound(_merged(paths, {each for each in whole if counts[each] > 1}))
+
+
+def within_bound(paths: set[str]) -> set[str]:
+    """Each lock is a mount, so folders stand in for their files if there are many."""
     while len(paths) > MAX_LOCKS:
         folders = _best_to_merge(paths)
         if not folders:

@@ -45,9 +45,9 @@ def import_contents(
             with suppress(zlib.error):  # undo names the file that needs it
                 adopted[f"\0{id}"] = looker.intake.data(zlib.decompress(data))
     looker.flush()
-    if adopted:
-        changes = {key: Change(None, f"f:644:{id}") for key, id in adopted.items()}
-        Log(store).announce(changes)
+    Log(store).announce(
+        {key: Change(None, f"f:644:{id}") for key, id in adopted.items()}
+    )
 
 
 def recover(
@@ -66,15 +66,14 @@ def recover(
     new = dict.fromkeys(_new_paths(store.root, before))
     changes = writes.compare({**known, **new, **mark.files}, looker)
     window = _window(folder, started)
-    later = [
-        path for path in changes if blame.came_later(store.root, path, changes, window)
-    ]
+    evidence = blame.Evidence(store.root, changes)
+    later = [path for path in changes if evidence.came_later(path, window)]
     ours = {path: changes[path] for path in changes.keys() - set(later)}
     needed = {states.blob(change.before) for change in changes.values()} - {""}
     import_contents(baseline, store, looker, needed)
     _borrow(store.missing(needed), store, looker)
     lost = store.missing(needed)
-    Log(store).announce(changes)
+    Log(store).announce(writes.held_only(changes))
     for path, (old, now) in ours.items():
         if states.blob(old) in lost:
             ours[path] = Change(LOST, now)

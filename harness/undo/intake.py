@@ -15,6 +15,7 @@ from harness.undo.store import Store
 LARGE = 1 << 20  # from this size on, a content is a file of its own
 BATCH_BYTES = 4 << 20
 BATCH_FILES = 4000
+SYNC_BYTES = 32 << 20
 _FICLONE = 0x40049409
 
 
@@ -40,7 +41,6 @@ class Intake:
 
     def file(self, path: str, info: os.stat_result) -> str:
         """Holds the regular file that `info` was taken from. Returns its state."""
-        locks.check(self._stop)
         try:
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except OSError:
@@ -62,7 +62,7 @@ class Intake:
     def link(self, path: str, info: os.stat_result) -> str | None:
         """Holds one of git's objects without a copy. Its name vouches for its content."""
         name = "/".join(path.split("/")[-2:])
-        id = states.blob_id(os.fsencode(f"\0linked {name} {info.st_size}"))
+        id = states.LINKED + states.blob_id(os.fsencode(f"{name} {info.st_size}"))
         try:
             os.link(path, self._store.large(id), follow_symlinks=False)
         except FileExistsError:
@@ -107,6 +107,8 @@ class Intake:
         while piece := os.read(source, min(LARGE, size - copy.tell())):
             locks.check(self._stop)
             copy.write(piece)
+            if copy.tell() % SYNC_BYTES == 0:
+                os.fsync(copy.fileno())  # one for the whole file could not be stopped
 
     def _identify(self, copy: BinaryIO, size: int) -> str:
         copy.seek(0)
@@ -126,7 +128,7 @@ class Estimate:
         return states.of_unheld(states.UNREADABLE, info)
 
     def link(self, path: str, info: os.stat_result) -> str | None:
-        return self.file(path, info)
+        return states.of_file(info, states.LINKED)
 
 
 def _read(descriptor: int, size: int) -> bytes | None:

@@ -75,7 +75,12 @@ class Log:
         return picture.state(path)
 
     def announce(self, changes: Mapping[str, Change]) -> None:
-        """Tells of changes before they are made, so that no call is blamed for them."""
+        """Tells of changes before they are made, so that no call is blamed for them.
+
+        One from an unheld state to a held one says that both are the same version.
+        """
+        if not changes:
+            return
         with self._store.transaction(durable=True) as database:
             stamp = (self.latest(), time.time())
             values = (
@@ -88,6 +93,15 @@ class Log:
         query = "SELECT path, after FROM writes WHERE scan >= ? ORDER BY rowid"
         rows = self._store.rows(query, since)
         return {os.fsdecode(path): _decode(after) for path, after in rows}
+
+    def held_forms(self) -> dict[tuple[str, State], State]:
+        """The unheld versions that were copied after all, by path and unheld state."""
+        query = """SELECT path, before, after FROM writes
+                   WHERE CAST(before AS TEXT) GLOB 'x:*'"""
+        return {
+            (os.fsdecode(path), _decode(before)): _decode(after)
+            for path, before, after in self._store.rows(query)
+        }
 
     def history(self, path: str) -> list[tuple[float, Change, bool]]:
         """A path's changes, oldest first: the time, the change, and if it was a scan's."""

@@ -3,9 +3,10 @@
 import stat
 import threading
 
-from harness.core.changes import State
+from harness.core.changes import Change, State
 from harness.undo import disk, states
 from harness.undo.intake import LARGE, Intake, spare_room
+from harness.undo.log import Log
 from harness.undo.picture import Picture
 from harness.undo.states import kind
 from harness.undo.store import Store
@@ -18,9 +19,12 @@ class Looker:
         self.root = store.root
         self.intake = Intake(store, threading.Event())
         self._store = store
+        self._log = Log(store)
         self._picture = picture
         self._limit = limit
         self._paths = disk.Paths()
+        self._known_as: dict[tuple[str, State], State] | None = None
+        self._unlogged: dict[str, Change] = {}
 
     def state(self, path: str, *, past_limit: bool = False) -> State:
         full = disk.absolute(self.root, path)
@@ -39,9 +43,31 @@ class Looker:
     def _fits(self, size: int, past_limit: bool) -> bool:
         return size <= spare_room(self._store) and (past_limit or size <= self._limit)
 
-    def still_is(self, path: str, unheld: State) -> bool:
+    def held_form(self, path: str, unheld: State) -> State:
+        """The held state of a version that was past the limit, if it can be had.
+
+        It is copied now if the path still has it, and is known by both from then on.
+        """
+        if self._known_as is None:
+            self._known_as = self._log.held_forms()
+        if known := self._known_as.get((path, unheld)):
+            return known
         info = self._paths.info(disk.absolute(self.root, path))
-        return info is not None and states.still_is(unheld, info)
+        if info is None or not states.still_is(unheld, info):
+            return None
+        state = self.state(path, past_limit=True)
+        if kind(state) != "f":
+            return None
+        self._known_as[path, unheld] = state
+        self._unlogged[path] = Change(unheld, state)
+        return state
+
+    def small_content(self, state: State) -> bytes | None:
+        self.flush()
+        content = self._store.content(states.blob(state))
+        return content if isinstance(content, bytes) else None
 
     def flush(self) -> None:
         self.intake.flush()
+        self._log.announce(self._unlogged)
+        self._unlogged = {}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.core.changes import State
+from harness.safety.secrets import is_env_file
 from harness.undo import disk
 from harness.undo.states import REBUILDABLE, SPECIAL
 from harness.undo.store import Store
@@ -39,6 +40,13 @@ class Folder:
             for name, state in self.others.items()
             if state[:1] == "x" and state not in (REBUILDABLE, SPECIAL)
         ]
+
+    @cached_property
+    def env_files(self) -> list[str]:
+        if ".env" not in "/".join(self.names).lower():
+            return []
+        files = (name for name in self.names if self.others.get(name, "")[:1] != "d")
+        return list(filter(is_env_file, files))
 
     def place(self, name: str) -> int | None:
         at = bisect_left(self.names, name)

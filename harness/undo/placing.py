@@ -16,6 +16,8 @@ from harness.util import atomic
 
 # They go with a folder that the turn made, since they were made from what was in it.
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
+SMALL = 64 << 10
+_BATCH = 250
 
 
 def require(store: Store, moves: Mapping[str, Change]) -> None:
@@ -37,6 +39,7 @@ class Placing:
         }
         self._paths = disk.Paths()
         self._failures: dict[str, OSError] = {}
+        self._contents: dict[str, bytes] = {}  # of the batch at hand
         self._folders: set[str] = set()  # known to exist
         self._opened: dict[str, int] = {}  # read-only folders, with their modes
 
@@ -45,12 +48,17 @@ class Placing:
         order = sorted(self._moves, key=lambda path: path.replace("/", "\0"))
         try:
             self._open_folders(order)
-            self._each(self._clear, order[::-1])
+            self._each(self._clear, [path for path in order if self._goes(path)][::-1])
             self._paths.forget()
-            self._each(self._place, order)
+            for start in range(0, len(order), _BATCH):
+                batch = order[start : start + _BATCH]
+                ids = [states.blob(self._moves[path].after) for path in batch]
+                self._contents = self._store.small_contents(ids, SMALL)
+                self._each(self._place, batch)
         finally:
             self._close_folders()
-        self._each(self._set_mode, order[::-1])
+        folders = [path for path in order if kind(self._moves[path].after) == "d"]
+        self._each(self._set_mode, folders[::-1])
         return self._failures
 
     def _each(self, step: Callable[[str, Change], None], paths: list[str]) -> None:
@@ -83,13 +91,14 @@ class Placing:
             if self._paths.is_direct(path) and os.path.isdir(path):
                 os.chmod(path, mode)
 
+    def _goes(self, path: str) -> bool:
+        now, target = map(kind, self._moves[path])
+        return now == "l" or now not in ("", target)
+
     def _clear(self, path: str, move: Change) -> None:
-        now, target = kind(move.before), kind(move.after)
-        if not now or (now == target and now != "l"):
-            return
         if not self._paths.is_direct(os.path.dirname(path)):
             raise FileNotFoundError(errno.ENOENT, "its folder is gone")
-        if now != "d":
+        if kind(move.before) != "d":
             os.unlink(path)
             return
         names = os.listdir(path)
@@ -121,15 +130,39 @@ class Placing:
         self._folders.add(folder)
 
     def _write(self, path: str, now: State, target: str) -> None:
-        content = self._store.content(states.blob(target))
+        mode = states.mode(target)
+        small = self._contents.get(states.blob(target))
+        if small is not None and kind(now) == "f" and _rewrite(path, small, mode):
+            return
+        content = self._store.content(states.blob(target)) if small is None else small
         if content is None:
             raise FileNotFoundError(errno.ENODATA, "its earlier content is gone")
         # In place only if it is the very file that had other links before.
         inode = states.inode(target)
         linked = kind(now) == "f" and bool(inode) and inode == os.lstat(path).st_ino
-        mode = states.mode(target)
         atomic.write(path, content, mode=mode, keep_links=linked, sync=False)
 
     def _set_mode(self, path: str, move: Change) -> None:
-        if move.after and kind(move.after) == "d":
-            os.chmod(path, states.mode(move.after))
+        assert move.after
+        os.chmod(path, states.mode(move.after))
+
+
+def _rewrite(path: str, data: bytes, mode: int) -> bool:
+    """Writes in place, where that is safe. Replacing a file costs ten times as much.
+
+    The content must fit in the file's blocks, so that a full disk cannot tear it.
+    """
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        info = os.fstat(descriptor)
+        is_plain = info.st_mode == stat.S_IFREG | mode and info.st_nlink == 1
+        if not is_plain or len(data) > info.st_blocks * 512:
+            return False
+        written = os.write(descriptor, data)
+        os.ftruncate(descriptor, written)
+        return written == len(data)
+    finally:
+        os.close(descriptor)

@@ -5,7 +5,7 @@ import time
 from fnmatch import fnmatchcase
 
 from harness.undo import disk
-from harness.undo.git.index import Tracked
+from harness.undo.git.tracked import Tracked
 from harness.util.ignore import Ignore
 from harness.util.workspace import relative
 

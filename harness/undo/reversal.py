@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from harness.core.changes import Change, Footprint, UndoResult
 from harness.undo import chains, choosing, disk, placing, states
 from harness.undo.choosing import Choice
-from harness.undo.git.reversal import GitReversal
+from harness.undo.git.plan import Plan
+from harness.undo.git.planning import Planner
 from harness.undo.log import Log
 from harness.undo.looking import Looker
 from harness.undo.store import Store
@@ -33,10 +34,10 @@ class Reversal:
         log = Log(self.store)
         kept = {self._name(path) for path in self.keep}
         changes, choice = self._choose(kept)
-        git = GitReversal(self.store, self.looker, self.footprints, self.result)
-        git.plan(lambda path: _is_in(path, kept))
+        planner = Planner(self.store, self.looker, self.footprints, self.result)
+        git = planner.plan(lambda path: _is_in(path, kept))
         excused = {*self.result.kept, *self._rebuilt(), *git.staying}
-        choice.moves.update(git.moves)
+        choice.moves.update(git.files)
         choosing.spare_full_folders(choice, self.store.root, excused)
         self.looker.flush()
         placing.require(self.store, choice.moves)
@@ -44,12 +45,14 @@ class Reversal:
         if not dry_run:
             self._carry_out(choice, git, log)
         files = {
-            path: Change(_left_by_agent(changes[path], move), move.after)
+            path: Change(changes[path].after, move.after)
             for path, move in choice.moves.items()
             if path in changes
         }
         self._report(choice, files, git)
-        return Footprint(files, git=git.made(choice.moves), refs=git.refs, scan=scan)
+        moved = {path: choice.moves[path] for path in git.files if path in choice.moves}
+        refs = git.noted | git.refs
+        return Footprint(files, git=moved | git.lists, refs=refs, scan=scan)
 
     def _name(self, path: str) -> str:
         full = os.path.normpath(os.path.join(self.store.root, path))
@@ -82,10 +85,9 @@ class Reversal:
     def _rebuilt(self) -> list[str]:
         return sorted({path for each in self.footprints for path in each.rebuilt})
 
-    def _carry_out(self, choice: Choice, git: GitReversal, log: Log) -> None:
-        git.check_locks()
-        if choice.moves:
-            log.announce(choice.moves)
+    def _carry_out(self, choice: Choice, git: Plan, log: Log) -> None:
+        git.check_locks(self.store.root)
+        log.announce(choice.moves)
         failures = placing.Placing(self.store, choice.moves).run()
         for path, error in failures.items():
             del choice.moves[path]
@@ -93,14 +95,12 @@ class Reversal:
                 choice.conflicts.add(path)
             else:
                 choice.left[path] = str(error.strerror)
-        git.carry_out()
+        git.carry_out(self.store, self.looker, self.result)
 
-    def _report(
-        self, choice: Choice, files: dict[str, Change], git: GitReversal
-    ) -> None:
+    def _report(self, choice: Choice, files: dict[str, Change], git: Plan) -> None:
         result = self.result
         result.restored = sorted(files)
-        conflicts = choice.conflicts - git.moves.keys()
+        conflicts = choice.conflicts - git.files.keys()
         result.conflicts = sorted({*result.conflicts, *conflicts})
         result.not_restored |= dict(sorted(choice.left.items()))
         notes = [note for each in self.footprints for note in each.notes]
@@ -114,10 +114,3 @@ class Reversal:
 
 def _is_in(path: str, kept: set[str]) -> bool:
     return bool(kept) and not kept.isdisjoint((".", path, *disk.parents(path)))
-
-
-def _left_by_agent(change: Change, move: Change) -> str | None:
-    """A killed undo may have made the move already. An unheld file is held by now."""
-    if states.kind(change.after) == "x" and states.kind(move.before) == "f":
-        return change.after if states.same(*move) else move.before
-    return change.after

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from harness.config.settings import Settings
 from harness.core.changes import Change, State
 from harness.safety.paths import PathWall
-from harness.undo import blame, locks, log, presence, states
+from harness.undo import blame, budget, locks, log, presence, states
 from harness.undo.git import layout
-from harness.undo.git.index import Tracked
-from harness.undo.holding import Holding, is_same_file
+from harness.undo.git.tracked import Tracked
+from harness.undo.holding import Holding
 from harness.undo.intake import LARGE, Estimate, Intake, spare_room
 from harness.undo.log import Log, Row
 from harness.undo.picture import Folder, Picture
@@ -50,7 +50,7 @@ class Scanner:
         self._settings = settings
         self._tracked = Tracked()
         self._rules: object = None  # the settings that the last scan went by
-        self._read: dict[int, str] = {}
+        self._read: dict[int, str] = {}  # lets a stopped scan go on where it was
 
     @contextmanager
     def exclusive(self, stop: threading.Event) -> Iterator[None]:
@@ -77,7 +77,8 @@ class Scanner:
         }
         found = self._walk(stop, thorough, emptied)
         self._hold(found, stop)
-        rows = self._claimed(self._changes(found), windows)
+        rows = self._claimed(found, windows)
+        locks.check(stop)
         scan = self.picture.scan + 1
         updates = {
             prefix: folder
@@ -91,6 +92,7 @@ class Scanner:
             self.picture.save(database, updates, scan)
             database.executemany("UPDATE calls SET last_scan = ? WHERE scan = ?", over)
         self.picture.apply(updates, scan)
+        self._read = {}
         self._rules = self._current_rules()
         self.scanned = True
 
@@ -152,14 +154,14 @@ class Scanner:
     ) -> Holding:
         folders = {**self.picture.folders, **found.updates}
         held = sum(folder.held for folder in folders.values() if folder)
+        limit = min(limit_of(self._settings()), held + spare_room(self._store))
+        first = not self.picture.folders
         writers = Writers(self._wall.workspace, self._here.lifeline())
         return Holding(
             root=self._wall.workspace,
             intake=intake,
             stop=stop,
-            limit=min(limit_of(self._settings()), held + spare_room(self._store)),
-            held=held,
-            first=not self.picture.folders,
+            left_out=budget.left_out(found.unread, held, limit, first),
             read=read,
             is_busy=lambda path: path in self.copied and writers.has(path),
             report=self._report,
@@ -169,19 +171,13 @@ class Scanner:
         if not found.unread:
             return
         intake = Intake(self._store, stop)
-        pruned = self._store.missing(map(states.blob, self._read.values()))
-        read = {
+        unsaved = self._store.missing(map(states.blob, self._read.values()))
+        self._read = {
             signature: state
             for signature, state in self._read.items()
-            if states.blob(state) not in pruned
+            if states.blob(state) not in unsaved
         }
-        self._read = {}
-        try:
-            self._holding(found, intake, stop, read).run(found.unread)
-        except locks.Stopped:
-            intake.flush()
-            self._read = read  # the next scan goes on from here
-            raise
+        self._holding(found, intake, stop, self._read).run(found.unread)
         intake.flush()
         self.taken += intake.taken
         self.copied.update(
@@ -203,16 +199,17 @@ class Scanner:
                 if _is_change(change):
                     changes[prefix + name] = change
         for file in found.unread:
-            if is_same_file(file.old, file.info):
+            # A file that was not held is unchanged, even if it is held now.
+            if kind(file.old) == "x" and states.still_is(file.old, file.info):
                 changes.pop(file.path, None)
         return changes
 
-    def _claimed(
-        self, changes: dict[str, Change], windows: dict[int, Window]
-    ) -> list[Row]:
+    def _claimed(self, found: Findings, windows: dict[int, Window]) -> list[Row]:
+        changes = self._changes(found)
         if not changes:
             return []
-        root = self._wall.workspace
+        infos = {file.path: file.info for file in found.unread}
+        evidence = blame.Evidence(self._wall.workspace, changes, infos)
         announced = self._log.announced(self.picture.scan)
         rows = []
         for path in sorted(changes):
@@ -222,7 +219,7 @@ class Scanner:
             claims = [
                 str(call)
                 for call, window in windows.items()
-                if not blame.came_later(root, path, changes, window)
+                if not evidence.came_later(path, window)
             ]
             if claims and path in announced:
                 claims.append(log.WRITE)

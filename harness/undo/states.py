@@ -13,6 +13,7 @@ REBUILDABLE = "x:rebuildable"
 TOO_MANY = "x:a folder with too many files"
 CLOSED = "x:a folder that is unreadable"
 SPECIAL = "x:not a regular file"
+LINKED = "linked-"  # starts the id of a content that is held by a hard link
 UNSEEN_FOLDERS = (REBUILDABLE, TOO_MANY, CLOSED)
 
 
@@ -26,6 +27,11 @@ def mode(state: str) -> int:
 
 def blob(state: State) -> str:
     return state.split(":")[2] if state and state[0] == "f" else ""
+
+
+def is_copy(state: str) -> bool:
+    """Whether it is a file whose content counts against the limit."""
+    return state[:1] == "f" and LINKED not in state
 
 
 def inode(state: str) -> int | None:
@@ -52,9 +58,8 @@ def hasher(size: int) -> "hashlib._Hash":
 
 
 def blob_id(data: bytes) -> str:
-    digest = hasher(len(data))
-    digest.update(data)
-    return digest.hexdigest()
+    content = b"blob %d\0%b" % (len(data), data)
+    return hashlib.sha1(content, usedforsecurity=False).hexdigest()
 
 
 def of_file(info: os.stat_result, id: str) -> str:

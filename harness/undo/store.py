@@ -15,6 +15,7 @@ from harness.util.atomic import Content
 
 # Paths and states are BLOBs, since a file's name need not be valid UTF-8.
 _SCHEMA = """
+PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
@@ -91,6 +92,7 @@ class Store:
         )
         try:
             database.execute("PRAGMA journal_size_limit = 1048576")
+            database.execute("PRAGMA cache_size = -16000")
             if database.execute("PRAGMA user_version").fetchone() == (0,):
                 database.executescript(_SCHEMA)
                 (self.folder / ROOT_FILE).write_bytes(os.fsencode(self.root))
@@ -158,16 +160,23 @@ class Store:
 
     def missing(self, ids: Iterable[str]) -> set[str]:
         """Those of the blobs that the store does not have."""
-        wanted = sorted(set(ids))
-        absent = set(wanted)
-        for start in range(0, len(wanted), 500):
-            batch = wanted[start : start + 500]
-            marks = ",".join("?" * len(batch))
-            query = f"SELECT id, data IS NULL FROM blobs WHERE id IN ({marks})"
-            for id, is_large in self.rows(query, *batch):
-                if not is_large or self.content(id):
-                    absent.remove(id)
+        absent = set(ids)
+        for id, is_large in self._select("id, data IS NULL", sorted(absent)):
+            if not is_large or self.content(id):
+                absent.remove(id)
         return absent
+
+    def small_contents(self, ids: list[str], size: int) -> dict[str, bytes]:
+        """Those of at most `size` bytes. One query for many is far cheaper."""
+        rows = self._select(f"id, CASE WHEN size <= {size} THEN data END", ids)
+        return {id: data for id, data in rows if data is not None}
+
+    def _select(self, columns: str, ids: list[str]) -> Iterator[Any]:
+        for start in range(0, len(ids), 500):
+            batch = ids[start : start + 500]
+            marks = ",".join("?" * len(batch))
+            query = f"SELECT {columns} FROM blobs WHERE id IN ({marks})"
+            yield from self.rows(query, *batch)
 
     def shrink(self) -> None:
         """Gives the room of deleted rows back to the disk."""

@@ -58,6 +58,7 @@ class Tracker:
         self._calls = Calls(self._store, self._scanner, self._here, self._looker)
         self._warming: threading.Thread | None = None
         self._cool_down = threading.Event()
+        self._has_moved_files = False
         self._notices: list[str] = []
         self._pruned_at: int | None = None  # by the count of bytes taken in
         self._written_bytes = 0
@@ -67,8 +68,12 @@ class Tracker:
         return self._scanner.progress
 
     def warm_up(self) -> None:
-        """Starts the first scan in the background."""
-        if self._warming is None and not self._scanner.scanned:
+        """Starts a scan in the background, if the next one would have much to copy."""
+        if self._warming and self._warming.is_alive():
+            return
+        if self._has_moved_files or not self._scanner.scanned:
+            self._has_moved_files = False
+            self._cool_down.clear()
             self._warming = threading.Thread(target=self._warm, daemon=True)
             self._warming.start()
 
@@ -77,6 +82,14 @@ class Tracker:
         with suppress(Stopped, SessionError), self._scanner.exclusive(self._cool_down):
             self._here.watch()
             self._scanner.scan(self._cool_down)
+
+    def _overtake(self) -> None:
+        """A command needs a scan of its own, and should not wait for two.
+
+        The first ever goes on, since nothing can be judged without it.
+        """
+        if self._picture.folders:
+            self._cool_down.set()
 
     def lifeline(self) -> int:
         """A pipe's end, for supervisors to hold until all that they started is dead."""
@@ -88,6 +101,7 @@ class Tracker:
 
     def survey(self, stop: threading.Event) -> Coverage:
         """What a command must be kept from, by the last scan if there is one."""
+        self._overtake()
         with self._scanner.exclusive(stop):
             found = self._coverage()
             stale = bool(found.unheld) or not self._picture.folders
@@ -104,6 +118,7 @@ class Tracker:
 
         `jobs` says that a job of ours has lived since the last call.
         """
+        self._overtake()
         with self._scanner.exclusive(stop):
             return self._calls.begin(stop, jobs), self._coverage()
 
@@ -179,6 +194,7 @@ class Tracker:
         if any(each.git or each.refs for each in footprints):
             with self._scanner.exclusive(_NEVER):
                 self._scanner.scan(_NEVER)  # finds the objects that were pruned since
+        self._has_moved_files |= not dry_run
         with self._keeping() as looker:
             writers = Writers(self._root, self.lifeline())
             reversal = Reversal(self._store, looker, writers, footprints, keep)

@@ -211,9 +211,9 @@ class Walk:
             state = before.get(name, "")
             if stat.S_ISREG(info.st_mode):
                 unchanged = known.get(name) == folder.signatures[at]
-                if unchanged and kind(state) == "f":
+                if unchanged and states.is_copy(state):
                     folder.held += info.st_size
-                elif not unchanged or self.retry:
+                elif not unchanged or (self.retry and kind(state) == "x"):
                     unread = Unread(prefix + name, info, state, folder, at)
                     self.found.unread.append(unread)
                 folder.states[at] = state if unchanged else ""

@@ -30,9 +30,8 @@ def prepare(path: str, data: bytes, looker: Looker, log: Log) -> Mark:
     mode = states.mode(before) if before and states.kind(before) == "f" else 0o644
     planned = dict.fromkeys(folders, Change(None, "d:755"))
     planned[target] = Change(before, f"f:{mode:o}:{blob}")
-    log.announce(planned)
-    files = {path: change.before for path, change in planned.items()}
-    return Mark(files=files, blob=blob)
+    log.announce(held_only(planned))
+    return Mark(files={**dict.fromkeys(folders), target: before}, blob=blob)
 
 
 def compare(files: dict[str, State], looker: Looker) -> dict[str, Change]:
@@ -40,6 +39,14 @@ def compare(files: dict[str, State], looker: Looker) -> dict[str, Change]:
     looker.flush()
     return {
         path: change for path, change in changes.items() if not states.same(*change)
+    }
+
+
+def held_only(changes: dict[str, Change]) -> dict[str, Change]:
+    """The changes in the form that `Log.announce` takes."""
+    return {
+        path: Change(None if states.reason(before) else before, after)
+        for path, (before, after) in changes.items()
     }
 
 

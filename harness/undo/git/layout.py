@@ -28,9 +28,13 @@ def split(path: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found else None
 
 
+def parts(path: str) -> tuple[str, str]:
+    """Like `split`, for a path that is in a git folder or is one."""
+    return split(path) or (path, "")
+
+
 def is_object(path: str) -> bool:
-    parts = split(path)
-    return parts is not None and parts[1].startswith(("objects/", "lfs/objects/"))
+    return parts(path)[1].startswith(("objects/", "lfs/objects/"))
 
 
 def is_loose_objects(prefix: str) -> bool:

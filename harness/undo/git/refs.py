@@ -1,6 +1,8 @@
 """Refs by their values, whether they are loose or packed, and moving one safely."""
 
+import errno
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +14,9 @@ from harness.undo.git import layout
 Read = Callable[[str], bytes | None]  # a file's content, by its relative path
 PACKED = "packed-refs"
 SYMBOLIC = "ref: "
+_PACKED_ROW = re.compile(
+    rb"|# pack-refs with:.*|\^[0-9a-f]{40,64}|[0-9a-f]{40,64} refs/.+"
+)
 
 
 class Refs:
@@ -22,7 +27,8 @@ class Refs:
         self._packed: dict[str, dict[str, str]] = {}
 
     def value(self, path: str) -> str | None:
-        if loose := self._read(path):
+        loose = self._read(path)
+        if loose is not None:
             return os.fsdecode(loose).strip()
         parts = layout.split(path)
         return self.packed(parts[0]).get(path) if parts else None
@@ -44,6 +50,11 @@ def is_valid(name: str) -> bool:
     parts = name.split("/")
     plain = all(part and not part.startswith(".") for part in parts)
     return plain and parts[0] == "refs" and "\0" not in name
+
+
+def is_well_packed(data: bytes) -> bool:
+    """Git refuses to work with a damaged `packed-refs`, whatever the loose refs say."""
+    return all(map(_PACKED_ROW.fullmatch, data.split(b"\n")))
 
 
 def branch_of(folder: str, head: str | None) -> str | None:
@@ -92,7 +103,7 @@ def locked(path: str) -> Iterator[Callable[[bytes], None]]:
     """Takes git's own lock on a file. Yields the function that replaces its content."""
     folder = os.path.dirname(path)
     if os.path.realpath(folder) != folder:
-        raise NotADirectoryError(20, "its folder is a link")
+        raise NotADirectoryError(errno.ENOTDIR, "its folder is a link")
     os.makedirs(folder, exist_ok=True)
     lock = Path(f"{path}.lock")
     lock.touch(exist_ok=False)

@@ -1,0 +1,39 @@
+"""A repository that a turn made goes as plain files, and one that it deleted comes back."""
+
+import os
+from collections.abc import Mapping
+
+from harness.core.changes import Change, State
+from harness.undo import chains, choosing, disk
+from harness.undo.git import layout, refs
+from harness.undo.looking import Looker
+
+Chains = Mapping[str, list[Change]]  # of one git folder, and of all in it
+
+
+def removal(folder: str, known: Chains, looker: Looker) -> dict[str, Change] | None:
+    """None if somebody has worked in the repository since."""
+    present = _contents(folder, looker)
+    for path, now in present.items():
+        name = layout.parts(path)[1]
+        is_history = layout.is_ref(name) or name == refs.PACKED
+        if path not in known or (is_history and known[path] != [Change(None, now)]):
+            return None
+    return {path: Change(now, None) for path, now in present.items()}
+
+
+def _contents(folder: str, looker: Looker) -> dict[str, State]:
+    paths = [folder]
+    for inner, folders, files in os.walk(disk.absolute(looker.root, folder)):
+        prefix = os.path.relpath(inner, looker.root)
+        paths += (f"{prefix}/{name}" for name in folders + files)
+    found = {path: looker.state(path, past_limit=True) for path in paths}
+    return {path: state for path, state in found.items() if state}
+
+
+def revival(folder: str, known: Chains, looker: Looker) -> dict[str, Change] | None:
+    """None if somebody else's work is mixed in, so that it must go piece by piece."""
+    if looker.state(folder) or any(len(chain) > 1 for chain in known.values()):
+        return None
+    choice = choosing.choose(chains.latest(known), looker)
+    return None if choice.left else choice.moves
