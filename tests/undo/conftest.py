@@ -1,6 +1,5 @@
 import subprocess
 import threading
-import time
 
 import pytest
 
@@ -65,8 +64,8 @@ class Driver:
 def drive(work, home):
     drivers = []
 
-    def drive(root=work, session=None, **options):
-        name = session or f"session-{time.time_ns()}"
+    def drive(root=work, home=home, **options):
+        name = f"session-{len(drivers)}"
         drivers.append(Driver(name, root, home, **options))
         return drivers[-1]
 

@@ -213,9 +213,9 @@ class StopAfter(threading.Event):
         return self.looks < 0
 
 
-@pytest.mark.parametrize("looks", [0, 4, 20, 30])
+@pytest.mark.parametrize("looks", [0, 4, 12, 15])
 def test_a_scan_that_was_stopped_leaves_nothing_half_done(looks, work, driver):
-    put(work, {f"d{n % 3}/{n}": str(n) for n in range(30)})
+    put(work, {f"d{n % 3}/{n}": str(n) for n in range(200)})
     driver.shell("sleep 0.03")
     before = picture(work)
     with pytest.raises(Stopped):

@@ -90,7 +90,7 @@ def test_a_lost_repository_comes_back(command, packed, repository, driver):
 
 
 def test_packs_past_the_limit_are_linked_and_never_locked(repository, drive):
-    driver = drive(undo_limit_mb=0.001)
+    driver = drive(home=repository.parent, undo_limit_mb=0.001)
     driver.shell("git gc -q")
     before = view(repository)
     driver.undo(driver.run("rm -rf .git"))
