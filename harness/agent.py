@@ -516,6 +516,7 @@ class Agent:
     def _use(self, client: Client) -> None:
         for value in client.credentials:
             self._privacy.secrets.add_key(value)
+        self._privacy.secrets.add_values(client.headers)
         self._window.use(client)
 
     async def _enter_client(self) -> None:

@@ -36,6 +36,7 @@ async def findings(setup: Setup) -> AsyncIterator[Finding]:
     secrets = Secrets({})
     for value in setup.connection.credentials:
         secrets.add_key(value)
+    secrets.add_values(setup.connection.headers or {})
     for examine in (_connection, _sandbox, _undo, _search):
         for finding in await examine(setup):
             yield replace(finding, text=secrets.mask(finding.text))

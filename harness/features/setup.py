@@ -60,6 +60,7 @@ class Setup:
         secrets = Secrets(os.environ)
         for value in self.connection.credentials:
             secrets.add_key(value)
+        secrets.add_values(self.connection.headers or {})
         secrets.learn(env_files_near(str(self.workspace)))
         return secrets.mask(text)
 

@@ -30,6 +30,8 @@ async def undo(
     for session, number in shares:
         async with without_model(replace(setup, resume=session)) as agent:
             results.append(await agent.undo(number, keep=keep, files_only=files_only))
+    if files_only:  # the latest conversation must stay the one that -c continues
+        catalog.find(setup.state, setup.workspace, shares[0][0]).path.touch()
     return merged(results)
 
 

@@ -1,6 +1,7 @@
 """What the harness needs from a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -42,6 +43,11 @@ class Client(ABC):
     def credentials(self) -> tuple[str, ...]:
         """Values to keep from commands, the model and the journal."""
         return ()
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """Extra request headers, whose values count as secrets."""
+        return {}
 
     async def warm_up(self) -> None:  # noqa: B027
         """Does ahead of time what would delay the first request."""

@@ -14,8 +14,8 @@ from harness.loop.hook_runner import HookRunner
 from harness.loop.road import Road
 from harness.loop.seams import Closing, HookPermission, Work
 from harness.loop.transaction import Transaction
+from harness.safety.decision import Decision
 from harness.safety.effects import Effect
-from harness.safety.policy import Decision
 from harness.session.records import CHECK, PRELUDE, Checked, Noted, Started
 from harness.session.session import Session
 from harness.tools.base import Outcome, Tool

@@ -12,8 +12,9 @@ from harness.core.errors import ConfigError, ToolError
 from harness.core.messages import Call
 from harness.core.views import Rule, RuleKind
 from harness.loop.seams import HookPermission
+from harness.safety.decision import Decision, decide
 from harness.safety.effects import Effect
-from harness.safety.policy import Decision, Policy, decide
+from harness.safety.policy import Policy
 from harness.session.records import Decided, PolicyChanged
 from harness.session.session import Recorder
 

@@ -13,7 +13,7 @@ from harness.loop.capture import Capture
 from harness.loop.gate import Gate
 from harness.loop.road import Road
 from harness.safety.effects import Effect
-from harness.safety.policy import walled
+from harness.safety.refusals import walled
 from harness.sandbox.commands import Commands
 from harness.sandbox.confinement import Confinement
 from harness.session.records import HOOK

@@ -12,7 +12,7 @@ from harness.loop.privacy import Privacy
 from harness.loop.rulebook import Rulebook
 from harness.loop.transaction import Transaction
 from harness.safety.paths import PathWall
-from harness.safety.policy import walled
+from harness.safety.refusals import walled
 from harness.session import catalog, journal
 from harness.session.history import Turn
 from harness.session.records import Prompted, SystemPrompt

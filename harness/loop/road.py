@@ -16,8 +16,9 @@ from harness.loop.rulebook import Rulebook
 from harness.loop.seams import Work
 from harness.loop.transaction import Transaction
 from harness.loop.window import Window
+from harness.safety.decision import Decision
 from harness.safety.effects import Effect
-from harness.safety.policy import Decision, unlifted
+from harness.safety.questions import unlifted
 from harness.sandbox.commands import Commands
 from harness.tools.base import Action, Outcome
 from harness.util.text import clip, whole

@@ -10,7 +10,8 @@ from typing import Annotated
 from harness.config import planfile
 from harness.core.errors import ToolError
 from harness.core.seen import Seen
-from harness.safety.policy import Policy, walled
+from harness.safety.policy import Policy
+from harness.safety.refusals import walled
 from harness.tools.base import Action, Outcome, Permit
 from harness.tools.files.view import Files
 from harness.tools.signature import Builtin
