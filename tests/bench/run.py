@@ -143,9 +143,8 @@ def steps():
 
     def crowd(name):
         result = json.loads(contender(name, "reads 10", "200").output)
-        assert result["correct"] == 200 and (name != "ours" or result["leaks"] == 0), (
-            result
-        )
+        assert result["correct"] == 200, result
+        assert name != "ours" or result["leaks"] == 0, result
         return result["cpu"]
 
     report(
