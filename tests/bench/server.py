@@ -128,8 +128,17 @@ def call_reply(api, step, name, params):
 
 
 def prompt_of(items):
-    content = next(item["content"] for item in items if item.get("role") == "user")
-    return content if isinstance(content, str) else content[0]["text"]
+    """The first text of the user's that is not a note from the harness."""
+    texts = []
+    for item in items:
+        if item.get("role") == "user" and not is_result(item):
+            content = item["content"]
+            texts += (
+                [content]
+                if isinstance(content, str)
+                else [part["text"] for part in content]
+            )
+    return next(text for text in texts if not text.startswith("[harness]"))
 
 
 def is_result(item):
