@@ -6,6 +6,7 @@ from typing import Literal
 
 from harness.config.settings import Mode
 from harness.safety.effects import Effect
+from harness.safety.policy import Policy
 from harness.safety.questions import (
     Memory,
     Question,
@@ -14,7 +15,6 @@ from harness.safety.questions import (
     unlifted,
 )
 from harness.safety.refusals import refusal
-from harness.safety.standing import Policy
 
 _LOOK = Question("runs a command that only looks", ("look",), Memory.ON_ALWAYS)
 

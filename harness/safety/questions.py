@@ -7,9 +7,9 @@ from enum import Enum, auto
 from harness.config.settings import Mode
 from harness.safety.effects import Effect
 from harness.safety.paths import glob_for
+from harness.safety.policy import Policy
 from harness.safety.prefixes import remembered_prefix
 from harness.safety.shell.command import UNKNOWN
-from harness.safety.standing import Policy
 from harness.util.text import some
 from harness.util.workspace import relative, within
 

@@ -7,8 +7,8 @@ from harness.config.settings import Mode
 from harness.safety.effects import Effect, describe_command
 from harness.safety.forbidden import PLAN_RULE
 from harness.safety.paths import matches
+from harness.safety.policy import Policy
 from harness.safety.shell.command import UNKNOWN
-from harness.safety.standing import Policy
 from harness.util.text import some
 from harness.util.workspace import relative, within
 
