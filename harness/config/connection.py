@@ -110,10 +110,8 @@ class Connection(Options):
 
     @property
     def credentials(self) -> tuple[str, ...]:
-        values = [self.api_key, urlsplit(self.base_url).password]
-        for value in (self.headers or {}).values():
-            values += (value, re.sub(r"(?i)\A(bearer|basic|token) +", "", value))
-        return tuple(dict.fromkeys(filter(None, values)))
+        values = (self.api_key, urlsplit(self.base_url).password)
+        return tuple(filter(None, values))
 
     def address(self, path: str) -> str:
         """The URL of `path` below the base URL."""

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import hashlib
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib import import_module
@@ -84,6 +85,10 @@ class OpenAIClient(Client):
     @property
     def credentials(self) -> tuple[str, ...]:
         return self._to.credentials
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        return self._to.headers or {}
 
     def with_options(
         self, *, model: str | None = None, effort: str | None = None

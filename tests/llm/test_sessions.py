@@ -229,10 +229,11 @@ async def test_a_silently_cut_prompt_is_reported(make, connect, server):
     assert "cutting the prompt" in of_type(events, "notice")[0]["message"]
 
 
-async def test_a_header_that_the_server_repeats_is_masked(make, connect, server):
+@pytest.mark.parametrize("name", ["Authorization", "X-Key", "X-Gateway"])
+async def test_a_header_that_the_server_repeats_is_masked(name, make, connect, server):
     value = "tk9Xq2LmZ7pw41Rb"
     server.replies = [Refusal(403, f"{value} may not")]
-    events = await events_of(make(connect(headers={"X-Key": f"Bearer {value}"})))
+    events = await events_of(make(connect(headers={name: f"Bearer {value}"})))
     assert value not in of_type(events, "error")[0]["message"]
 
 

@@ -62,11 +62,6 @@ async def test_extra_headers_are_sent_and_replace_ours(api, headers_of, connect)
     assert headers.get_all("Authorization") == ["Token other"]
 
 
-def test_the_values_of_headers_are_credentials(connect):
-    client = connect(key="mine", headers={"Proxy-Key": "Bearer inner"})
-    assert client.credentials == ("mine", "Bearer inner", "inner")
-
-
 @pytest.mark.parametrize("headers", [{"A": "b\nC: d"}, {"A b": "c"}, {"A": 1}, "A: b"])
 def test_a_header_that_cannot_be_sent_is_refused(headers, connect):
     with pytest.raises(ConfigError, match="headers must be"):
