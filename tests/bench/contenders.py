@@ -27,6 +27,37 @@ def baseline(url):
     return run
 
 
+def baseline_responses(url):
+    from openai import AsyncOpenAI
+
+    client = AsyncOpenAI(base_url=url, api_key="none")
+
+    async def run(prompt):
+        stream = await client.responses.create(model="bench", input=prompt, stream=True)
+        kind = "response.output_text.delta"
+        return "".join([event.delta async for event in stream if event.type == kind])
+
+    return run
+
+
+def baseline_messages(url):
+    from anthropic import AsyncAnthropic
+
+    client = AsyncAnthropic(base_url=url.removesuffix("/v1"), api_key="none")
+
+    async def run(prompt):
+        messages = [{"role": "user", "content": prompt}]
+        stream = await client.messages.create(
+            model="bench", max_tokens=9, messages=messages, stream=True
+        )
+        kind = "content_block_delta"
+        return "".join(
+            [event.delta.text async for event in stream if event.type == kind]
+        )
+
+    return run
+
+
 def ours(url):
     from harness import Agent, OpenAIClient
 

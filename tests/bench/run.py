@@ -9,13 +9,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
-
-from harness.session.snapshots import Foresight
 
 from harness import Agent, ScriptedClient
 from harness.sandbox import choose
@@ -48,8 +45,8 @@ def each(names, measure):
     return {name: partial(measure, name) for name in names.split()}
 
 
-def headless(prompt):
-    return cost([OURS, "--mode", "auto", "--max-steps", "200", "-p", prompt])
+def headless(prompt, *options):
+    return cost([OURS, "--mode", "auto", "--max-steps", "200", "-p", prompt, *options])
 
 
 def python(code):
@@ -57,9 +54,9 @@ def python(code):
 
 
 def start():
-    def launch():
+    def launch(*options):
         began = time.perf_counter()
-        with pty([OURS]) as child:
+        with pty([OURS, *options]) as child:
             until(child, "> ")
             child.send("Q")
             return until(child, "Q") - began
@@ -76,6 +73,21 @@ def start():
         in_turn(
             15, ours=launch, imports=lambda: python("import asyncio, prompt_toolkit")
         ),
+        "ms",
+        MS,
+    )
+    server = {
+        "command": sys.executable,
+        "args": [str(ROOT / "tests/extend/mcp/sdk_server.py")],
+    }
+    put(
+        Path.cwd(),
+        {"servers.json": json.dumps({"mcpServers": dict.fromkeys("abc", server)})},
+    )
+    with_servers = partial(launch, "--mcp-config", "servers.json")
+    report(
+        "  with three MCP servers",
+        in_turn(15, ours=with_servers, none=launch),
         "ms",
         MS,
     )
@@ -107,6 +119,13 @@ def stream():
         "ms",
         MS,
     )
+    for api in ("responses", "messages"):
+        figures = in_turn(
+            3,
+            ours=lambda api=api: headless("chunks 50000", "--api", api).cpu,
+            baseline=lambda api=api: contender(f"baseline_{api}", "chunks 50000").cpu,
+        )
+        report(f"  on the {api} API", figures, "ms", MS)
     for kind, what in (("chunks", "Markdown"), ("code", "one code block")):
         short = in_turn(
             3,
@@ -200,18 +219,43 @@ def size():
         )
         report(f"peak memory, {what}", peaks, "MB")
     os.remove("huge")
-    agent = Agent(ScriptedClient([]))
-    schemas = [tool.schema for tool in agent.runtime.tools.values()]
-    report(
-        "system prompt and tool schemas",
-        {"ours": len(json.dumps([agent.messages, schemas], separators=",:"))},
-        "KB",
-        1 / 1000,
+    peaks = in_turn(
+        3, ours=partial(write_peak, 10_000_000), quiet=partial(write_peak, 10)
     )
+    report("peak memory, a 10 MB write", peaks, "MB")
+
+
+def write_peak(size):
+    code = f"""
+import asyncio
+from harness import Agent, ScriptedClient
+content = "".join(f"line {{n:>34}}\\n" for n in range({size} // 40))
+async def main():
+    model = ScriptedClient([("write", {{"path": "written", "content": content}}), "done"])
+    async with Agent(model, mode="auto", context_window=10**8) as agent:
+        async for event in agent.run("go"):
+            pass
+        assert event["files_changed"] == ["written"], event
+asyncio.run(main())
+"""
+    peak = cost([sys.executable, "-c", code]).megabytes
+    os.remove("written")
+    return peak
+
+
+def install():
+    with tempfile.TemporaryDirectory() as target:
+        pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile"]
+        subprocess.run(
+            [*pip, "--target", target, ROOT], check=True, stderr=subprocess.DEVNULL
+        )
+        files = (path for path in Path(target).rglob("*") if path.is_file())
+        size = sum(path.stat().st_size for path in files)
+    report("the install, without bytecode", {"ours": size}, "MB", 1e-6)
 
 
 def call_times(calls, **options):
-    """Seconds from each `tool_call` to its `tool_result`, and the megabytes stored by then."""
+    """Seconds from each `tool_call` to its `tool_result`."""
 
     async def run():
         times = []
@@ -224,19 +268,18 @@ def call_times(calls, **options):
                 elif event["type"] == "tool_result":
                     assert event["success"], event
                     times.append(time.perf_counter() - began)
-            store = agent.runtime.bench.session.snapshots.folder
-            return times, sum(file.stat().st_size for file in store.glob("*")) / 2**20
+        return times
 
     return asyncio.run(run())
 
 
 def typical(calls, **options):
-    return statistics.median(call_times(calls, **options)[0][1:])
+    return statistics.median(call_times(calls, **options)[1:])
 
 
 def sandbox():
     calls = [bash(f"true {number}") for number in range(30)]
-    for backend in filter(choose.probe, choose.CANDIDATES):
+    for backend in filter(choose.works, choose.CANDIDATES):
         bare = lambda: cost(["bash", "-c", "true"]).wall  # noqa: E731
         report(
             f"one bash call, {backend}",
@@ -251,13 +294,13 @@ def sandbox():
         )
         report(
             "  the session's first",
-            in_turn(5, ours=lambda b=backend: call_times(calls[:1], sandbox=b)[0][0]),
+            in_turn(5, ours=lambda b=backend: call_times(calls[:1], sandbox=b)[0]),
             "ms",
             MS,
         )
 
 
-def tree():
+def search():
     big = Path("../big").resolve()
     body = "def function(argument):\n    return argument + 1\n" * 20
     put(
@@ -271,47 +314,12 @@ def tree():
     put(big, {".gitignore": "*.log\nbuild/\n"})
     commit_all(big)
     time.sleep(2)
-    status = lambda: cost(["git", "status"], cwd=big).wall  # noqa: E731
-    calls = [bash(f"true {number}") for number in range(4)]
-    report(
-        "50,000 files: a bash call",
-        in_turn(5, ours=partial(typical, calls, workspace=big), git_status=status),
-        "ms",
-        MS,
-    )
-    report(
-        "  the first, with its snapshot",
-        in_turn(
-            5,
-            ours=lambda: call_times(calls[:1], workspace=big)[0][0],
-            git_status=status,
-        ),
-        "ms",
-        MS,
-    )
-
-    def snapshot():
-        taker = Agent(ScriptedClient([]), workspace=big).runtime.bench.session.snapshots
-        began = time.perf_counter()
-        taker.before_sweep([], Foresight(), threading.Event())
-        taker.close(settled=True)
-        return time.perf_counter() - began
-
-    report(
-        "  that snapshot alone", in_turn(5, ours=snapshot, git_status=status), "ms", MS
-    )
-    report("  stored by that", {"ours": call_times(calls[:1], workspace=big)[1]}, "MB")
-    report(
-        "  stored by a turn that reads",
-        {"ours": call_times([read("0.txt")], workspace=big)[1]},
-        "MB",
-    )
     edits = [
         read("0.txt"),
         *[edit("0.txt", "line", "lane"), edit("0.txt", "lane", "line")] * 5,
     ]
     report(
-        "  an edit",
+        "50,000 files: an edit",
         in_turn(
             5,
             ours=partial(typical, edits, workspace=big),
@@ -364,7 +372,7 @@ def journal():
 
     agent = asyncio.run(record())
     report("resuming 10,000 records", in_turn(5, ours=resume), "ms", MS)
-    path = agent.runtime.bench.session.path
+    path = agent.sessions()[0].path
     head = b"".join(path.read_bytes().splitlines(keepends=True)[:20])
     put(path.parent, {f"copy{number}.jsonl": head for number in range(1000)})
     report(
@@ -377,7 +385,17 @@ def journal():
 
 GROUPS = {
     group.__name__: group
-    for group in (start, stream, steps, interrupt, size, sandbox, tree, journal)
+    for group in (
+        start,
+        stream,
+        steps,
+        interrupt,
+        size,
+        sandbox,
+        search,
+        journal,
+        install,
+    )
 }
 
 if __name__ == "__main__":
