@@ -297,3 +297,32 @@ async def test_replay_uses_the_recorded_answers_and_runs_no_hook(make, work):
     (work / "stopped").unlink()
     assert (await replay_session(agent.session)).same
     assert list(picture(work)) == ["b.py"]
+
+
+async def test_a_hook_is_notified_that_the_agent_waits(make, work):
+    async def approve(request):
+        return True
+
+    notify = hook("Notification", "touch told", "idle_prompt")
+    await events_of(make(["Done."], approve=approve, hooks=notify))
+    assert (work / "told").exists()
+
+
+async def test_what_a_stop_hook_changes_is_checked(make):
+    script = [write("a"), *["Done."] * 5]
+    agent = make(script, check="test ! -e bad", hooks=hook("Stop", "touch bad"))
+    assert (await events_of(agent))[-1]["status"] == "check_failed"
+
+
+async def test_a_guard_may_compare_a_path_with_a_protected_name(use, work):
+    put(work, {".env": "A=1"})
+    guard = hook("PreToolUse", 'if [[ "$(cat)" = .env ]]; then exit 2; fi')
+    (result,) = await use(write("a"), hooks=guard)
+    assert result["success"]
+
+
+async def test_an_unsandboxed_hook_may_lie_in_the_state_folder(use, state):
+    put(state, {"guard.sh": "echo Mine. >&2; exit 2"})
+    guard = hook("PreToolUse", f"sh {state}/guard.sh", unsandboxed=True)
+    (result,) = await use(write("a"), hooks=guard)
+    assert result["output"].endswith("Mine.")
