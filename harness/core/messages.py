@@ -1,6 +1,5 @@
 """The conversation as typed parts. Only the journal's codec and the wire protocols see JSON."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +14,7 @@ Finish = Literal["stop", "length", "refusal", "repeated"]
 # An image costs about a token for each 750 pixels, and a token is about 3 bytes.
 PIXELS_PER_BYTE = 250
 PART_OVERHEAD = 30
+QUOTES_AND_COMMA = 3
 
 
 @dataclass(frozen=True)
@@ -112,15 +112,23 @@ def _size(part: Part) -> int:
         case Image():
             return part.width * part.height // PIXELS_PER_BYTE
         case Call():
-            return PART_OVERHEAD * 2 + _json_length([part.name, part.params])
+            return PART_OVERHEAD * 2 + json_length([part.name, part.params])
         case Result():
-            return _json_length(part.text) + sum(map(_size, part.images))
+            return json_length(part.text) + sum(map(_size, part.images))
         case _:
-            return _json_length(part.text)
+            return json_length(part.text)
 
 
-def _json_length(value: object) -> int:
-    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+def json_length(value: object) -> int:
+    """About how many bytes the value takes as JSON. It copies no long text to find out."""
+    if isinstance(value, dict):
+        return sum(json_length(key) + json_length(item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return sum(map(json_length, value))
+    text = str(value)
+    length = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    escapes = sum(map(text.count, '\n\t"\\'))
+    return length + escapes + QUOTES_AND_COMMA
 
 
 @dataclass(frozen=True)
@@ -134,7 +142,7 @@ class ToolSpec:
     @cached_property
     def size(self) -> int:
         fields = [self.name, self.description, self.parameters]
-        return PART_OVERHEAD * 2 + _json_length(fields)
+        return PART_OVERHEAD * 2 + json_length(fields)
 
 
 @dataclass(frozen=True)
@@ -148,7 +156,7 @@ class Request:
     def size(self) -> int:
         messages = sum(message.size for message in self.messages)
         tools = sum(tool.size for tool in self.tools)
-        return _json_length(self.system) + messages + tools
+        return json_length(self.system) + messages + tools
 
 
 @dataclass(frozen=True)

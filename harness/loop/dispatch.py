@@ -1,7 +1,6 @@
 """One reply's calls: which run together, and the events and records of each."""
 
 import asyncio
-import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -160,7 +159,7 @@ class Dispatcher:
 
     def _count_repeats(self, call: Call, outcome: Outcome) -> int:
         """How often in a row this call has had this result. Waiting for a job does not count."""
-        exchange = (call.name, json.dumps(call.params, sort_keys=True), outcome.output)
+        exchange = (call.name, call.params, outcome.output)
         counts = not outcome.waiting and outcome.error != "interrupted"
         again = counts and exchange == self._last_exchange
         self._repeats = self._repeats + 1 if again else 1

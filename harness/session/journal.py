@@ -134,9 +134,12 @@ class Journal:
         """Adds one line, whole or not at all."""
         size = os.fstat(self._descriptor).st_size
         try:
-            data = memoryview((line_of(record, self.path) + "\n").encode())
-            while data:
-                data = data[os.write(self._descriptor, data) :]
+            line = line_of(record, self.path).encode()
+            written = os.writev(self._descriptor, [line, b"\n"])
+            # After a short write, the next one says why.
+            rest = line[written:] + b"\n" if written <= len(line) else b""
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
         except OSError as error:
             with suppress(OSError):
                 os.ftruncate(self._descriptor, size)

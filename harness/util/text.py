@@ -61,16 +61,14 @@ def uncoloured(text: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + (
-        "" if number == 1 else "es" if noun.endswith("ch") else "s"
-    )
+    plural = noun + ("es" if noun.endswith("ch") else "s")
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def some(names: Sequence[str], limit: int = 10) -> str:
     """The first few `names`, and how many more there are."""
-    return ", ".join(names[:limit]) + (
-        f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    )
+    shown, more = ", ".join(names[:limit]), len(names) - limit
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def suggest(word: str, known: Sequence[str]) -> str:
