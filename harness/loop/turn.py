@@ -23,6 +23,7 @@ from harness.session.records import Began, Noted, Replied, Steered
 from harness.session.session import Recorder
 from harness.tools.base import Tool
 from harness.tools.toolbox import offered
+from harness.util.text import brief
 from harness.util.threads import seen_through
 
 REFUSED = "The model, or its provider's content filter, refused to go on."
@@ -154,7 +155,7 @@ class Loop:
             }
         )
         if reply.finish == "refusal":
-            raise Halted(REFUSED)
+            raise Halted(f"{REFUSED} {brief(reply.text, 300)}".strip())
         if nudge and asks_again:
             await self._channel.emit(notice(nudge.problem))
         elif nudge and nudge.fatal:
