@@ -61,13 +61,15 @@ class LiveView:
         self.thoughts = Thoughts(screen)
         self._reply = MarkdownStream(screen)
         self._activity = ""
+        self._stoppable = True
         self._since = 0.0
         self._progress = ""
         self._output = ""
 
-    def begin(self, activity: str) -> None:
+    def begin(self, activity: str, *, stoppable: bool = True) -> None:
         """Names what goes on from now, or with "" that nothing does."""
         self._activity = activity
+        self._stoppable = stoppable
         self._since = time.monotonic()
         self._progress = self._output = ""
 
@@ -113,7 +115,7 @@ class LiveView:
             case "tool_call":
                 self.begin("running")
             case "interrupted":
-                self.begin("noting what changed")
+                self.begin("noting what changed", stoppable=False)
             case "summary":
                 self.begin("")
             case "notice":
@@ -133,5 +135,7 @@ class LiveView:
         now = time.monotonic()
         spinner = styled(SPINNER[int(now * 10) % len(SPINNER)], "cyan")
         activity = self._progress or self._activity
-        words = f" {activity} · {now - self._since:.0f}s · Esc stops"
+        words = f" {activity} · {now - self._since:.0f}s"
+        if self._stoppable:
+            words += " · Esc stops"
         return [*rows, fit(spinner + styled(words, "dim"))]

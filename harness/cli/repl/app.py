@@ -18,8 +18,7 @@ from harness.features.setup import Setup
 from harness.util.text import visible
 
 if TYPE_CHECKING:
-    from harness.agent import Agent
-    from harness.llm.interface import Client
+    from harness import Agent, Client
 
 # Imports and scans run in threads. A key must not wait Python's usual 5 ms at each system call.
 SWITCH_SECONDS = 0.0005

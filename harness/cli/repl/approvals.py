@@ -9,23 +9,26 @@ from harness.core.approval import Answer, ApprovalRequest
 
 ONCE = "Allow? [Y]es [N]o [R]eason"
 ALWAYS = f"{ONCE} [A]lways [P]roject"
-FAMILIES = {
-    "edit": "all edits",
-    "look": "all commands that only look",
-}
 
 
-def describe_rules(rules: tuple[str, ...]) -> str:
-    return ", ".join(FAMILIES.get(rule, rule) for rule in rules)
+def describe_rules(request: ApprovalRequest) -> str:
+    """The rules on offer in words, which need not repeat a command that is on screen."""
+    words = {
+        "edit": "all edits",
+        "look": "all commands that only look",
+        f"bash({request.preview} $)": "this exact command",
+        f"bash({request.preview})": "this command, with any arguments",
+    }
+    return ", ".join(words.get(rule, rule) for rule in request.always)
 
 
 async def approve(
     terminal: Terminal, view: LiveView, request: ApprovalRequest
 ) -> Answer:
     call = _show(view, request)
-    rules = describe_rules(request.always)
+    rules = describe_rules(request)
     why = f"This call {request.reason}."
-    hint = f"A allows {rules} in this session, P in this project." if rules else ""
+    hint = f"A (this session) and P (this project) allow {rules}." if rules else ""
     if "look" in request.always:
         hint += "\nThey then run read-only and offline."
     question, keys = (ALWAYS, "ynrap") if rules else (ONCE, "ynr")

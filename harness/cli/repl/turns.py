@@ -220,7 +220,7 @@ class Turns:
 
     async def _discard(self, spared: list[str]) -> None:
         self._terminal.offer(self._withdraw())
-        self._view.begin("restoring")
+        self._view.begin("restoring", stoppable=False)
         result = await self._agent.undo(keep=spared)
         report_done(self._screen, result, "Discarded. Restored")
         self._terminal.offer([result.prompt])

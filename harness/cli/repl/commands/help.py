@@ -1,7 +1,8 @@
 """/help lists the commands and keys."""
 
 from harness.cli.repl.chat import Chat
-from harness.cli.repl.slash import Command, built_in
+from harness.cli.repl.slash import Command, built_in, find
+from harness.core.views import CommandInfo
 from harness.util.text import brief
 
 KEYS = [
@@ -22,13 +23,16 @@ KEYS = [
 
 async def run(chat: Chat, argument: str) -> None:
     commands = [(each.usage, each.purpose) for each in built_in().values()]
-    own = [
-        (f"/{each.name} {each.argument_hint}".strip(), brief(each.description, 200))
-        for each in chat.agent.commands()
-    ]
+    own = [_row(each) for each in chat.agent.commands()]
     for rows in filter(None, [commands, own, KEYS]):
         chat.screen.gap()
         chat.screen.table(rows)
+
+
+def _row(own: CommandInfo) -> tuple[str, str]:
+    if find(f"/{own.name}".lower()):
+        return f"/{own.name}", "hidden by the built-in command; rename its file"
+    return f"/{own.name} {own.argument_hint}".strip(), brief(own.description, 200)
 
 
 COMMAND = Command("/help", "list commands and keys", run, at_once=True)

@@ -10,7 +10,7 @@ async def run(chat: Chat, argument: str) -> None:
     parser = arguments.Arguments(COMMAND.usage)
     parser.add_argument("N", nargs="?", type=arguments.number, default=1)
     turns = parser.read(argument).N
-    chat.view.begin("restoring")
+    chat.view.begin("restoring", stoppable=False)
     report_move(chat.screen, await chat.agent.redo(turns), "Redid")
 
 

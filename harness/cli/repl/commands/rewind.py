@@ -25,7 +25,7 @@ async def run(chat: Chat, argument: str) -> None:
     if key == "n":
         chat.screen.say("Nothing was changed.", "dim")
         return
-    chat.view.begin("restoring")
+    chat.view.begin("restoring", stoppable=False)
     result = await chat.agent.undo(turns, keep=spared, files_only=key == "f")
     if key == "f":
         report_move(chat.screen, result, "Undid the files of")

@@ -12,7 +12,7 @@ async def run(chat: Chat, argument: str) -> None:
     parser.add_argument("--keep", action="append", type=arguments.path, default=[])
     parser.add_argument("--files-only", action="store_true")
     given = parser.read(argument)
-    chat.view.begin("restoring")
+    chat.view.begin("restoring", stoppable=False)
     result = await chat.agent.undo(
         given.N, keep=given.keep, files_only=given.files_only
     )
