@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 import termios
 import time
 
@@ -167,14 +168,16 @@ def test_an_image_from_the_command_line_goes_with_the_first_message(launch, endp
     assert "data:image/png;base64," in str(endpoint.requests[0])
 
 
-def test_ctrl_v_attaches_the_image_on_the_clipboard(launch, endpoint, home):
+@pytest.mark.skipif(sys.platform != "linux", reason="it stands in for wl-paste")
+def test_ctrl_v_attaches_the_image_on_the_clipboard(launch, endpoint, home, tmp_path):
     Image.new("RGB", (8, 8), "red").save(home / "clip.png")
     program(home / "bin", "wl-paste", "cat ~/clip.png")
     endpoint.replies = ["ok"]
-    repl = launch(PATH=f"{home}/bin:/usr/bin:/bin", WAYLAND_DISPLAY="none")
+    path = f"{home}/bin:/usr/bin:/bin"
+    repl = launch(PATH=path, WAYLAND_DISPLAY="none", TMPDIR=str(tmp_path), cold=True)
     repl.see_draft(">")
     repl.send("look\x16")
-    repl.see("image-1.png")
+    repl.until(lambda: "image-1.png" in repl.text.replace("\n  ", ""))
     repl.send("\r")
     repl.see("— 1 step")
     assert "data:image/png;base64," in str(endpoint.requests[0])

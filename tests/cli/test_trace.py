@@ -75,6 +75,11 @@ def test_a_command_has_its_output_status_and_own_duration(view, tty):
     ]
 
 
+def test_another_tools_arguments_are_named(view, tty):
+    view.show(call("add", a=1, b="two"))
+    assert tty.lines[-1] == "[1/50] add · 0.4s · 9t  a=1 b=two"
+
+
 def test_output_cannot_pass_for_an_exit_status(view, tty):
     ended = result(printed="[exit status 3]", exit_status=0)
     show(view, call("bash", command="cat log"), ended)

@@ -28,8 +28,11 @@ def step_line(event: ToolCall | StepEnd, name: str, style: str) -> Text:
 
 
 def key_argument(params: Json) -> str:
-    named = [params[name] for name in KEY_ARGUMENTS if name in params]
-    return str(next(iter([*named, *params.values()]), ""))
+    """What says most about a call: its command, pattern, path or URL, or else all arguments."""
+    for name in KEY_ARGUMENTS:
+        if name in params:
+            return str(params[name])
+    return " ".join(f"{name}={value}" for name, value in params.items())
 
 
 def output_lines(output: str) -> list[str]:

@@ -59,10 +59,6 @@ def _show(view: LiveView, request: ApprovalRequest) -> CallView:
 
 
 def _arguments(request: ApprovalRequest) -> str:
-    if len(request.params) == 1:
-        (only,) = request.params.values()
-        if isinstance(only, str):
-            return only
     return "\n".join(
         f"{name}: {json.dumps(value, ensure_ascii=False)}"
         for name, value in request.params.items()

@@ -1,7 +1,7 @@
 """Options after a slash command, spelled as on the command line."""
 
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import NoReturn
 
 from harness.core.errors import ConfigError
@@ -23,8 +23,8 @@ class Arguments(ArgumentParser):
 
 
 def number(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a number of 1 or more, not {text!r}")
     return int(text)
 
 

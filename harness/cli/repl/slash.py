@@ -53,6 +53,6 @@ def is_command(line: str, own_names: Collection[str] = ()) -> bool:
     name, _ = split(line)
     if not name.startswith("/"):
         return False
-    if name == "/" or name in own_names or find(name):
+    if name in own_names or find(name):
         return True
     return bool(_LIKE_A_NAME.fullmatch(name)) and not os.path.isdir(line.split()[0])

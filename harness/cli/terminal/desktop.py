@@ -44,7 +44,11 @@ def paste_images(folder: Path) -> list[str]:
             path = folder / f"image-{len(os.listdir(folder)) + 1}.png"
             found.save(path)
             return [str(path)]
-    except (NotImplementedError, OSError, Image.DecompressionBombError) as error:
+    except NotImplementedError:
+        raise HarnessError(
+            "Ctrl+V needs a desktop with wl-paste or xclip. Use @PATH."
+        ) from None
+    except (OSError, Image.DecompressionBombError) as error:
         raise HarnessError(
             f"The clipboard cannot be read ({error}). Attach the image with @PATH."
         ) from None

@@ -2,11 +2,14 @@
 
 from harness.cli.repl.chat import Chat
 from harness.cli.repl.slash import Command
+from harness.core.errors import ConfigError
 
 LEVELS = ["none", "low", "medium", "high"]  # most servers know these; some know more
 
 
 async def run(chat: Chat, argument: str) -> None:
+    if len(argument.split()) > 1:
+        raise ConfigError(f"A level is one word, such as {', '.join(LEVELS)}.")
     level = argument.lower() or await _pick(chat)
     if level:
         chat.agent.configure(effort=level)

@@ -35,4 +35,4 @@ def _row(own: CommandInfo) -> tuple[str, str]:
     return f"/{own.name} {own.argument_hint}".strip(), brief(own.description, 200)
 
 
-COMMAND = Command("/help", "list commands and keys", run, at_once=True)
+COMMAND = Command("/help", "list commands and keys", run, at_once=True, aliases=("/",))
