@@ -127,6 +127,16 @@ def test_an_approved_diff_is_not_shown_again(view, tty):
     assert tty.getvalue().count("fresh") == 1
 
 
+@pytest.mark.parametrize(
+    ("content", "total"),
+    [("x\n" * 500, "500 lines"), ("x" * 10**6 + "\n", "1 line")],
+    ids=["many lines", "one long line"],
+)
+def test_a_long_diff_is_cut_and_says_so(view, tty, content, total):
+    show(view, call("write", path="a"), result(diff=unified("", content, "a")))
+    assert tty.lines[32] == f"  … {total} in all · Ctrl+O shows all"
+
+
 def test_a_diff_has_line_numbers_and_marks_its_gaps():
     rows = rows_of("a\nb\nc\nd\ne\nf\ng\n", "b\nc\nd\ne\nf\ng\nh\n")
     assert [row.plain for row in rows] == [

@@ -107,17 +107,12 @@ class CallView:
         self._screen.print(*(styled(f"    {line}") for line in lines))
 
     def _print_diff(self, text: str, most: int) -> None:
-        lines = [line for line in diff.parse(text) if line.kind != "file"]
-        # However long a line is, no more than this of it can be among the rows shown.
-        room = most * self._screen.width
-        head = [
-            diff.Line(line.kind, line.text[:room], line.number)
-            for line in lines[: most + 1]
-        ]
-        rows = list(islice(diff.diff_rows(self._screen, head), most + 1))
+        head = text[: 2 * most * self._screen.width]  # a diff may have megabytes
+        lines = [line for line in diff.parse(head) if line.kind != "file"]
+        rows = list(islice(diff.diff_rows(self._screen, lines[: most + 1]), most + 1))
         self._screen.print(*rows[:most])
-        if len(rows) > most:
-            total = count(len(lines), "line")
+        if len(rows) > most or head != text:
+            total = count(text.count("\n") - 2, "line")  # but for its headers
             self._screen.say(f"… {total} in all{self._hint}", "dim", "  ")
 
 

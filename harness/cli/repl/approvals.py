@@ -49,7 +49,8 @@ async def approve(
 def _show(view: LiveView, request: ApprovalRequest) -> CallView:
     is_diff = request.tool in ("write", "edit") and bool(request.preview)
     preview = request.preview or _arguments(request)
-    view.details.keep(request.tool, preview, is_diff=is_diff)
+    if is_diff:  # anything else is on screen whole, so the pager keeps the last output
+        view.details.keep("", preview, is_diff=True)
     call = view.trace.focus(request.id)
     if call is None:  # a check, a hook or a command file: no step of the model's
         view.screen.gap()

@@ -1,5 +1,6 @@
 """/plan has the model write a plan, and then offers to run it."""
 
+from harness.cli.repl import mentions
 from harness.cli.repl.chat import Chat
 from harness.cli.repl.commands import execute
 from harness.cli.repl.slash import Command
@@ -15,6 +16,7 @@ async def run(chat: Chat, argument: str) -> None:
 
     if not argument:
         raise ConfigError("Say what to plan: /plan TASK")
+    await mentions.attach(chat.agent, chat.screen, argument)
     events = plan.draft(chat.agent, argument)
     await chat.turns.start(events, f"/plan {argument}", planned=True, afterwards=offer)
 
