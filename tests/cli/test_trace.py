@@ -119,6 +119,13 @@ def test_an_approval_shows_a_command_that_differs_from_the_models(view, tty):
     assert tty.lines[-1] == "    ls; rm a"
 
 
+def test_an_approval_shows_what_follows_a_long_run_of_spaces(view, tty):
+    command = "ls" + " " * 600 + "; touch a"
+    view.show(call("bash", command=command))
+    view.trace.focus("1").preview(command, is_diff=False)
+    assert "touch a" in tty.getvalue()
+
+
 def test_an_approved_diff_is_not_shown_again(view, tty):
     change = unified("old\n", "fresh\n", "a")
     view.show(call("edit", path="a"))

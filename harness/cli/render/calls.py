@@ -63,8 +63,8 @@ class CallView:
         screen = self._screen
         argument = key_argument(call["params"])
         line = step_line(call, call["tool"], "bold cyan")
-        beside = line + styled(f"  {argument[:500]}".rstrip())
-        if "\n" not in argument.strip() and beside.cell_len < screen.width:
+        beside = line + styled(f"  {argument[: screen.width]}")
+        if argument.isprintable() and beside.cell_len < screen.width:
             screen.print(beside)
             self._shown = argument
         elif call["tool"] == "bash":
