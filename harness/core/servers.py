@@ -13,7 +13,7 @@ class ServerStatus:
     state: ServerState
     tools: tuple[str, ...] = ()  # as the model, rules and hooks name them
     tokens: int = 0  # what their schemas add to each request, estimated
-    error: str = ""
+    error: str = ""  # why it is not ready, or what of it is left out
 
 
 @dataclass(frozen=True)

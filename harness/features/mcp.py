@@ -29,6 +29,7 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,40}")
 class Survey:
     servers: list[ServerStatus]
     untrusted: list[str]  # the project's servers, which were not started
+    notices: list[str]  # about the files that define servers
 
 
 def add(state: Path, workspace: Path, name: str, fields: Json) -> list[str]:
@@ -69,7 +70,9 @@ async def survey(setup: Setup) -> Survey:
         servers = await agent.connect_servers()
     project = trust.definitions(setup.workspace)
     trusted = project.digest == setup.settings.trust
-    return Survey(servers, [] if trusted else list(project.servers))
+    return Survey(
+        servers, [] if trusted else list(project.servers), list(project.notices)
+    )
 
 
 async def log_in(

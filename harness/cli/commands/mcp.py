@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import threading
 import webbrowser
 from argparse import ArgumentParser, Namespace
@@ -157,6 +158,8 @@ def _pairs(words: list[str] | None, separator: str, form: str) -> dict[str, str]
 
 def _list(setup: Setup, as_json: bool) -> None:
     survey = asyncio.run(mcp.survey(setup))
+    for notice in survey.notices:
+        print(visible(notice), file=sys.stderr)
     for server in survey.servers:
         if as_json:
             print(json.dumps(asdict(server)))

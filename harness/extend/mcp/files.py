@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -141,9 +142,9 @@ def _translate(fields: object) -> Json:
     if fields.get("enabled") is False:
         entry["disabled"] = True
     # Most agents count milliseconds here and some seconds; nobody means under a second.
-    timeout = entry.get("timeout")
-    if isinstance(timeout, int | float) and 1000 <= timeout < 10**12:
-        entry["timeout"] = timeout / 1000
+    with suppress(ValueError):  # `from_table` names a timeout that is no number
+        timeout = float(str(entry.get("timeout")))
+        entry["timeout"] = timeout / 1000 if timeout >= 1000 else timeout
     return entry
 
 

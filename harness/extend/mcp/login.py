@@ -1,6 +1,5 @@
 """Logging in to a server with OAuth, and forgetting that again."""
 
-import hashlib
 import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -9,13 +8,9 @@ from pathlib import Path
 from harness.core.errors import ConfigError, HarnessError
 from harness.extend.mcp.entries import ServerEntry
 from harness.extend.mcp.faults import LoginNeeded, ServerFault
+from harness.extend.mcp.names import login_folder
 
 PROBE_SECONDS = 30
-
-
-def login_folder(name: str, state: Path) -> Path:
-    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()
-    return state / "oauth" / digest[:16]
 
 
 def forget(name: str, state: Path) -> None:
@@ -39,7 +34,7 @@ async def login(
 
     _require_oauth(entry)
     failed = f"The login to {entry.name} failed"
-    stored = Login(entry, login_folder(entry.name, state))
+    stored = Login(entry, state)
     try:
         # The server's refusal says where to log in, and for which scopes.
         with suppress(LoginNeeded), anyio.move_on_after(PROBE_SECONDS):

@@ -18,8 +18,10 @@ from mcp.client.oauth import (
 )
 from pydantic import BaseModel
 
+from harness.config.settings import private_dir
 from harness.extend.mcp.entries import ServerEntry
 from harness.extend.mcp.faults import LoginNeeded
+from harness.extend.mcp.names import login_folder
 from harness.util import atomic
 from harness.util.network import transport_for
 
@@ -52,10 +54,11 @@ class _AnyHost(httpx2.AsyncBaseTransport):
 class Login:
     """Tokens are kept under the URL, so another server of the same name gets none."""
 
-    def __init__(self, entry: ServerEntry, folder: Path) -> None:
+    def __init__(self, entry: ServerEntry, state: Path) -> None:
         self._entry = entry
-        self._folder = folder
-        self._notes_file = folder / "notes.json"
+        self._state = state
+        self._folder = login_folder(entry.name, state)
+        self._notes_file = self._folder / "notes.json"
 
     def auth(self) -> httpx2.Auth:
         """Sends and refreshes stored tokens. It never opens a browser."""
@@ -83,6 +86,7 @@ class Login:
         self._save(notes)
 
     def _auth(self, issuer: str) -> UserAuth:
+        private_dir(self._state, *self._folder.relative_to(self._state).parts)
         app = OAuthApp(
             CLIENT_NAME,
             store=FileOAuthStore(self._folder, encryption_key=None),
@@ -114,7 +118,6 @@ class Login:
         return _Notes(url=self._entry.url)
 
     def _save(self, notes: _Notes) -> None:
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         atomic.write(
             str(self._notes_file), notes.model_dump_json().encode(), mode=0o600
         )

@@ -12,7 +12,6 @@ from harness.core.servers import ServerState
 from harness.extend.mcp.entries import ServerEntry
 from harness.extend.mcp.faults import LoginNeeded, ServerFault, SessionExpired
 from harness.extend.mcp.listing import Listing
-from harness.extend.mcp.login import login_folder
 from harness.extend.mcp.program import Program
 from harness.safety.secrets import Secrets
 from harness.util.text import brief, uncoloured
@@ -39,11 +38,10 @@ class Server:
         self.entry = entry
         self.state: ServerState = "failed" if entry.problem else "idle"
         self.error = entry.problem
-        self.listing = (
-            Listing()
-        )  # outlives a crash, so that a call can revive the server
+        # It outlives a crash, so that a call can revive the server.
+        self.listing = Listing()
         self._program = program
-        self._login_folder = login_folder(entry.name, state)
+        self._state_folder = state
         self._secrets = secrets
         self._link: Link | None = None
         self._task: asyncio.Task[None] | None = None
@@ -62,6 +60,7 @@ class Server:
         self._unsettle(FIRST_WAIT if self.state == "idle" else self._retry_wait)
         self.state = "starting"
         self._task = asyncio.create_task(self._live())
+        self._task.add_done_callback(self._on_end)
 
     async def settle(self) -> None:
         """Waits for a start or a new list, while the time allowed for that lasts."""
@@ -128,14 +127,17 @@ class Server:
             self._fail(ServerFault(f"it gave no answer in {START_LIMIT:g} seconds."))
         except ServerFault as fault:
             self._fail(fault)
-        except asyncio.CancelledError:
-            self.state, self.error = "idle", ""
-            raise
         finally:
             # One that takes long to fail would otherwise hold up every turn.
             was_quick = time.monotonic() - began < LATER_WAIT
             self._retry_wait = LATER_WAIT if was_quick else 0.0
             self._link = None
+            self._settled.set()
+
+    def _on_end(self, task: asyncio.Task[None]) -> None:
+        """A task may be cancelled before its first step, as when its event loop ends."""
+        if task.cancelled() and self._task in (task, None):
+            self.state, self.error = "idle", ""
             self._settled.set()
 
     async def _serve(self, limit: asyncio.Timeout) -> None:
@@ -168,7 +170,7 @@ class Server:
 
         if self.entry.command:
             return Pipes(self._program.launch, self._on_noise)
-        login = Login(self.entry, self._login_folder)
+        login = Login(self.entry, self._state_folder)
         return Remote(self.entry, login, self._secrets.add_key)
 
     def _adopt(self, listing: Listing) -> None:

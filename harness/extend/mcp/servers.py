@@ -77,7 +77,8 @@ class Servers:
                 state=server.state,
                 tools=tuple(tool.name for tool in tools),
                 tokens=sum(tool.spec.size for tool in tools) // BYTES_PER_TOKEN,
-                error=server.error,
+                error=server.error
+                or self._secrets.mask("\n".join(server.listing.faults)),
             )
             for server, tools in self._catalog().tools.items()
         ]

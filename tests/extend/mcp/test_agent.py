@@ -1,11 +1,13 @@
 """A server's tools on the one road: modes, rules, sandbox, secrets and undo."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
+from harness import replay_session
 from tests.extend.mcp.helpers import SDK, picture, plain
 from tests.support.helpers import bash, events_of, eventually, of_type, read, running
 from tests.support.server import call
@@ -109,6 +111,22 @@ async def test_undo_takes_back_what_a_server_changed(make, one, work):
     assert (work / "a.txt").read_text() == "new"
     await agent.undo()
     assert (work / "a.txt").read_text() == "old"
+
+
+async def test_a_call_asks_first_where_undo_cannot_hold_a_file(use, one, work):
+    (work / "big.bin").write_bytes(os.urandom(3 << 20))
+    await use(write("big.bin"), undo_limit_mb=1, **one)
+    assert (work / "big.bin").stat().st_size == 3 << 20
+
+
+async def test_a_replay_calls_no_server(make, one, work):
+    agent = make([write("a.txt"), "done"], **one)
+    await events_of(agent)
+    await agent.aclose()
+    (work / "a.txt").unlink()
+    replayed = await replay_session(agent.session)
+    assert replayed.same
+    assert not (work / "a.txt").exists()
 
 
 async def test_a_server_cannot_write_outside_the_workspace(use, one, home, sandboxed):

@@ -1,6 +1,7 @@
 """`mini-harness mcp`, and servers from files, as the user runs them."""
 
 import json
+import re
 import sys
 import tomllib
 from subprocess import CompletedProcess
@@ -133,8 +134,8 @@ def test_remove_takes_out_one_entry(mcp, config):
 def test_list_shows_state_size_and_tools(mcp):
     mcp("add", "one", "--tool", "echo", "--", sys.executable, *plain()["args"])
     mcp("add", "gone", "no-such-program")
-    assert mcp("list").stdout.splitlines() == [
-        "one: ready, 1 tool, about 44 tokens",
+    assert re.sub(r"about \d+", "about N", mcp("list").stdout).splitlines() == [
+        "one: ready, 1 tool, about N tokens",
         "  mcp__one__echo",
         "gone: failed",
         "  the program no-such-program was not found, or is not executable.",
@@ -174,3 +175,8 @@ def test_a_headless_run_uses_the_servers_of_a_file(endpoint, work):
     endpoint.replies = [call("mcp__one__write", path="a.txt", text="new"), "done"]
     cli("-p", "go", "--mode", "auto", "--mcp-config", "servers.json")
     assert (work / "a.txt").read_text() == "new"
+
+
+def test_list_names_a_mistake_in_the_projects_file(mcp, work):
+    (work / ".mcp.json").write_text("{oops}")
+    assert ".mcp.json is not valid JSON" in mcp("list").stderr

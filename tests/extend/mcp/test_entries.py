@@ -165,7 +165,9 @@ def test_each_layout_gives_the_same_table(table, document):
     assert table(document) == {"one": {"command": "run"}}
 
 
-@pytest.mark.parametrize(("written", "seconds"), [(600_000, 600), (60, 60)])
+@pytest.mark.parametrize(
+    ("written", "seconds"), [(600_000, 600), ("5000", 5), (60, 60)]
+)
 def test_a_timeout_in_milliseconds_becomes_seconds(table, written, seconds):
     read = table({"one": {"command": "run", "timeout": written}})
     assert read["one"]["timeout"] == seconds

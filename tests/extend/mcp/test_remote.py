@@ -97,7 +97,7 @@ async def test_a_login_reaches_an_agent_that_is_running(servers, guarded, log_in
 
 async def test_tokens_are_stored_privately(log_in, state):
     await log_in()
-    stored = (state / "oauth").rglob("*")
+    stored = [state, *state.rglob("*")]
     assert {stat.S_IMODE(path.stat().st_mode) for path in stored} == {0o600, 0o700}
 
 

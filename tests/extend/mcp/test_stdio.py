@@ -46,6 +46,7 @@ async def test_a_bad_schema_costs_only_its_tool(servers):
     made = servers(one=plain(listing=listing))
     assert await names(made) == ["mcp__one__bare"]
     assert "the tool bad has a bad schema" in made.take_notices()[0]
+    assert "the tool bad has a bad schema" in made.status()[0].error
 
 
 async def test_a_call_uses_the_servers_own_names(servers):
@@ -240,3 +241,13 @@ def test_servers_work_in_one_event_loop_after_another(servers):
     made = servers(one=plain())
     outputs = [asyncio.run(call(made, "echo", n=n)).output for n in (1, 2)]
     assert outputs == ['["echo", {"n": 1}]', '["echo", {"n": 2}]']
+
+
+async def test_a_start_that_was_cancelled_at_once_is_made_again(servers):
+    made = servers(one=plain())
+    before = asyncio.all_tasks()
+    made.start()
+    (starting,) = asyncio.all_tasks() - before
+    starting.cancel()
+    await asyncio.wait([starting])
+    assert "mcp__one__echo" in await names(made)
