@@ -17,7 +17,8 @@ def left_out(unread: list[Unread], held: int, limit: int, first: bool) -> set[st
     out = set()
     for file in sorted(unread, key=_priority):
         size = file.info.st_size
-        favoured = kind(file.old) == "f" or (size < SOURCE_BYTES and not first)
+        is_new_source = size < SOURCE_BYTES and not (first or file.old)
+        favoured = is_new_source or kind(file.old) == "f"
         room = (limit if favoured else limit * DATA_SHARE) - held
         if size <= max(room, 0) or _git_needs(file.path):
             held += size

@@ -74,10 +74,11 @@ class Calls:
         idle, self._idle = self._idle, Sorting()
         return idle.footprint(0, {}, [])
 
-    def end(self, mark: Mark, started: float | None = None) -> Footprint:
-        """After a crash, `started` tells this call from one in a newer store."""
+    def end(self, mark: Mark, *, late: bool = False) -> Footprint:
+        """It is `late` if a crash or a full disk kept it from being called in time."""
         call = self._log.call(mark.scan)
-        if call is None or (started and call.started / 1e9 > started + 60):
+        # A store that was deleted and made again gives out the same numbers.
+        if call is None or not self._here.is_this_session(call.owner):
             return Footprint(notes=(UNKNOWN,))
         emptied = self._root_was_deleted()
         if call.last_scan is None:
@@ -88,7 +89,7 @@ class Calls:
         sorting.files |= self._unseen_changes(mark)
         writers = Writers(self._store.root, self._here.lifeline())
         sorting.spare_busy(writers.among(sorting.files))
-        if started is None:
+        if not late:
             sorting.rebuilt |= self._rebuilt(call)
         if emptied and self._root is not None:
             mode = states.of_other(self._store.root, os.fstat(self._root))
@@ -99,7 +100,7 @@ class Calls:
         self._idle = Sorting()
         self._accounted = last
         self.close()
-        notes = [] if started is None else self._unwitnessed(call, sorting)
+        notes = self._unwitnessed(call, sorting) if late else []
         return sorting.footprint(call.scan, moved, notes)
 
     def _unwitnessed(self, call: Call, sorting: Sorting) -> list[str]:

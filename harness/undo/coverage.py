@@ -11,7 +11,7 @@ from harness.undo.states import REBUILDABLE, TOO_MANY
 MAX_LOCKS = 64
 
 
-def of(picture: Picture, root: str, crowded: bool) -> Coverage:
+def of(picture: Picture, root: str, blind: bool) -> Coverage:
     unheld = {
         prefix + name: folder.others[name]
         for prefix, folder in picture.folders.items()
@@ -19,7 +19,7 @@ def of(picture: Picture, root: str, crowded: bool) -> Coverage:
         if states.reason(folder.others[name]) != states.BUSY
     }
     env_files = tuple(disk.absolute(root, path) for path in _env_files(picture))
-    if crowded:
+    if blind:
         return Coverage((root,), False, env_files)
     paths = _fewest(set(unheld), picture)
     lockable = (

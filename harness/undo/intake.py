@@ -6,6 +6,8 @@ import shutil
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -36,7 +38,14 @@ class Intake:
 
     def data(self, data: bytes) -> str:
         id = states.blob_id(data)
-        self._add(id, len(data), data)
+        if len(data) < LARGE:
+            self._add(id, len(data), data)
+            return id
+        if self._store.content(id) is None:
+            with self._draft() as (copy, draft):
+                copy.write(data)
+                self._publish(copy, draft, id)
+        self._add(id, len(data), None)
         return id
 
     def file(self, path: str, info: os.stat_result) -> str:
@@ -86,21 +95,29 @@ class Intake:
 
     def _copy(self, source: int, size: int) -> str:
         """The id is taken from the copy, which nobody else can change meanwhile."""
-        descriptor, name = tempfile.mkstemp(".draft", dir=self._store.folder / "large")
-        draft = Path(name)
-        try:
-            with open(descriptor, "r+b") as copy:
-                if not _reflink(source, descriptor):
-                    self._stream(source, copy, size)
-                size = copy.seek(0, os.SEEK_END)
-                id = self._identify(copy, size)
-                if self._store.content(id) is None:
-                    os.fsync(descriptor)
-                    draft.replace(self._store.large(id))
-        finally:
-            draft.unlink(missing_ok=True)
+        with self._draft() as (copy, draft):
+            if not _reflink(source, copy.fileno()):
+                self._stream(source, copy, size)
+            size = copy.seek(0, os.SEEK_END)
+            id = self._identify(copy, size)
+            if self._store.content(id) is None:
+                self._publish(copy, draft, id)
         self._add(id, size, None)
         return id
+
+    @contextmanager
+    def _draft(self) -> Iterator[tuple[BinaryIO, Path]]:
+        descriptor, name = tempfile.mkstemp(".draft", dir=self._store.folder / "large")
+        try:
+            with open(descriptor, "r+b") as copy:
+                yield copy, Path(name)
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+    def _publish(self, copy: BinaryIO, draft: Path, id: str) -> None:
+        copy.flush()
+        os.fsync(copy.fileno())
+        draft.replace(self._store.large(id))
 
     def _stream(self, source: int, copy: BinaryIO, size: int) -> None:
         """Stops at `size`, since a file can grow as fast as it is read."""

@@ -59,6 +59,9 @@ class Presence:
             time.sleep(0.001)  # somebody is looking whether it is held
         return descriptor
 
+    def is_this_session(self, owner: str) -> bool:
+        return _session_of(owner) == self._session
+
     def lifeline(self) -> int:
         return self._ends()[1]
 
@@ -114,6 +117,10 @@ class Presence:
             self._pipe = None
 
 
+def _session_of(owner: str) -> str:
+    return owner.rpartition(".")[0]
+
+
 def _file(store: Store, owner: str, suffix: str) -> Path:
     return store.folder / "calls" / f"{owner}.{suffix}"
 
@@ -146,7 +153,7 @@ def _listings(data: bytes) -> dict[str, list[str]] | None:
 def open_sessions(folder: Path) -> set[str]:
     """The sessions that are using the store in `folder`."""
     held = filter(locks.is_held, folder.glob("calls/*.lock"))
-    return {path.stem.rpartition(".")[0] for path in held}
+    return {_session_of(path.stem) for path in held}
 
 
 def tidy(store: Store) -> None:

@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -150,7 +151,7 @@ def _oldest_excess(folders: Iterable[Path], bound: int) -> list[Path]:
     sizes = {folder: size_of(folder) for folder in folders}
     if sum(sizes.values()) <= bound:
         return []
-    closed = sorted((each for each in sizes if not _is_in_use(each)), key=_last_use)
+    closed = [each for each in sorted(sizes, key=_last_use) if not _is_in_use(each)]
     excess = sum(sizes[folder] for folder in closed) - bound
     oldest = []
     for folder in closed:
@@ -161,21 +162,22 @@ def _oldest_excess(folders: Iterable[Path], bound: int) -> list[Path]:
 
 
 def _is_in_use(folder: Path) -> bool:
-    state = folder.parent.parent
-    sessions = {folder.name} | {
-        path.stem.rpartition(".")[0] for path in folder.glob("calls/*.lock")
-    }
+    """`folder` is a workspace's store, or has one session's saved output."""
     if presence.open_sessions(folder):
         return True
-    return any(_journal_is_open(state, session) for session in sessions)
+    sessions = [folder.name]
+    address = f"{(folder / NAME).as_uri()}?mode=rw"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as other:
+        sessions += [id for (id,) in other.execute("SELECT id FROM sessions")]
+    return any(_journal_is_open(folder.parent.parent, id) for id in sessions)
 
 
 def _last_use(folder: Path) -> float:
-    times = [0.0]
-    for path in (folder, folder / NAME):
+    """Each session that uses a store makes files in its `calls`."""
+    for path in (folder / "calls", folder):
         with suppress(OSError):
-            times.append(path.stat().st_mtime)
-    return max(times)
+            return path.stat().st_mtime
+    return 0
 
 
 def _megabytes(size: int) -> str:

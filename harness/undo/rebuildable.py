@@ -27,7 +27,7 @@ IF_IGNORED = frozenset(
         ".nox",
     }
 )
-SEARCH_SECONDS = 0.25
+SEARCH_SECONDS = 0.1
 
 
 class Rebuildable:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from harness.core.changes import Change, Footprint, UndoResult
 from harness.undo import chains, choosing, disk, placing, states
 from harness.undo.choosing import Choice
+from harness.undo.git import whole
 from harness.undo.git.plan import Plan
 from harness.undo.git.planning import Planner
 from harness.undo.log import Log
@@ -39,6 +40,7 @@ class Reversal:
         excused = {*self.result.kept, *self._rebuilt(), *git.staying}
         choice.moves.update(git.files)
         choosing.spare_full_folders(choice, self.store.root, excused)
+        whole.spare_bare_objects(choice.moves, self.store.root)
         self.looker.flush()
         placing.require(self.store, choice.moves)
         scan = log.latest()

@@ -39,7 +39,7 @@ class Scanner:
     ) -> None:
         self.picture = Picture(store)
         self.progress = ""
-        self.crowded = False  # the top folder itself has too many entries
+        self.blind = False  # the top folder has too many entries, or is behind the wall
         self.scanned = False  # by this session
         self.taken = 0  # bytes that this session's scans have copied
         self.copied: set[str] = set()  # large files, in this turn
@@ -97,13 +97,13 @@ class Scanner:
         self.scanned = True
 
     def preview(self) -> tuple[Picture, bool]:
-        """Needs `exclusive`. The picture that a scan would make, and `crowded`."""
+        """Needs `exclusive`. The picture that a scan would make, and `blind`."""
         stop = threading.Event()
         found = self._walk(stop, thorough=False, emptied=False)
         self._holding(found, Estimate(), stop, {}).run(found.unread)
         picture = Picture(self._store)
         picture.apply({**self.picture.folders, **found.updates}, 0)
-        return picture, self.crowded
+        return picture, self.blind
 
     def open_call(self) -> int:
         """Needs `exclusive`, and a scan just before. Returns the call's number."""
@@ -126,7 +126,7 @@ class Scanner:
         retry = self._rules != self._current_rules()
         walk = Walk(self._wall, self.picture, rebuildable, stop, thorough, retry)
         found = walk.run(self._tops())
-        self.crowded = walk.crowded
+        self.blind = walk.crowded or bool(self._wall.forbidden(root))
         if emptied:
             found.updates.update(dict.fromkeys(self.picture.below("")))
             found.updates[""] = Folder()

@@ -58,8 +58,9 @@ def hasher(size: int) -> "hashlib._Hash":
 
 
 def blob_id(data: bytes) -> str:
-    content = b"blob %d\0%b" % (len(data), data)
-    return hashlib.sha1(content, usedforsecurity=False).hexdigest()
+    digest = hasher(len(data))
+    digest.update(data)
+    return digest.hexdigest()
 
 
 def of_file(info: os.stat_result, id: str) -> str:

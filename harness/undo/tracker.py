@@ -18,7 +18,16 @@ from harness.core.changes import (
 )
 from harness.core.errors import SessionError, UndoError
 from harness.safety.paths import PathWall
-from harness.undo import coverage, format1, locks, pruning, states, versions, writes
+from harness.undo import (
+    coverage,
+    disk,
+    format1,
+    locks,
+    pruning,
+    states,
+    versions,
+    writes,
+)
 from harness.undo.calls import Calls
 from harness.undo.git import layout
 from harness.undo.locks import Stopped
@@ -111,7 +120,7 @@ class Tracker:
             return found
 
     def _coverage(self) -> Coverage:
-        return coverage.of(self._picture, self._root, self._scanner.crowded)
+        return coverage.of(self._picture, self._root, self._scanner.blind)
 
     def begin(self, stop: threading.Event, *, jobs: bool) -> tuple[Mark, Coverage]:
         """Readies for a call that may change anything.
@@ -154,7 +163,7 @@ class Tracker:
         self.ended()
         if mark.scan:
             with self._scanner.exclusive(_NEVER):
-                return self._calls.end(mark, started)
+                return self._calls.end(mark, late=True)
         with self._keeping() as looker:
             return writes.recover(mark, started, looker)
 
@@ -214,6 +223,9 @@ class Tracker:
         """Gives a file a kept version: by default the newest that differs."""
         self._require_workspace()
         name = self._name(path)
+        full = disk.absolute(self._root, name)
+        if os.path.isdir(full) and not os.path.islink(full):
+            raise UndoError(f"{name} is a folder, and restore takes one file.")
         kept = versions.pick(name, self._kept(name), version)
         with self._keeping() as looker:
             versions.bring_back(self._store, looker, name, kept.state)
@@ -259,8 +271,8 @@ class Tracker:
     def report(self) -> StoreReport:
         """Looks through the workspace, but copies nothing."""
         with self._scanner.exclusive(_NEVER):
-            picture, crowded = self._scanner.preview()
-        unheld = coverage.of(picture, self._root, crowded).unheld
+            picture, blind = self._scanner.preview()
+        unheld = coverage.of(picture, self._root, blind).unheld
         folders = (self._store.state / name for name in ("workspaces", "store"))
         return StoreReport(
             store_bytes=sum(map(pruning.size_of, folders)),

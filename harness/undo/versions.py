@@ -64,8 +64,6 @@ def pick(path: str, kept: list[Kept], number: int | None) -> Kept:
 def bring_back(store: Store, looker: Looker, path: str, state: str) -> None:
     now = looker.state(path, past_limit=True)
     looker.flush()
-    if kind(now) == "d":
-        raise UndoError(f"{path} is a folder now. Move it away first.")
     if why := states.reason(now):
         raise UndoError(f"What {path} holds now could not be kept: {why}.")
     moves = {path: Change(now, state)}

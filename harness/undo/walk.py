@@ -231,6 +231,8 @@ class Walk:
     def _folder_state(self, path: str, old: str, info: os.stat_result) -> str:
         """What is held stays held, whatever a command writes to make it look built."""
         full = disk.absolute(self.wall.workspace, path)
+        if path.startswith("../") and os.path.lexists(f"{full}/.git"):
+            return ""  # a work tree in a bare repository is no part of git's state
         state = states.of_other(full, info)
         known = self.picture.folders.get(f"{path}/")
         if known and known.names:

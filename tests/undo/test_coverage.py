@@ -127,6 +127,22 @@ def test_too_many_locks_become_their_folder(work, drive, monkeypatch):
     assert drive(undo_limit_mb=0.05).locked() == ["src/data"]
 
 
+def test_large_files_in_a_folder_that_is_locked_whole_are_not_copied(
+    work, drive, monkeypatch
+):
+    monkeypatch.setattr(coverage, "MAX_LOCKS", 1)
+    put(work, {f"data/{n}": os.urandom(1024 * KB) for n in range(4)})
+    driver = drive(undo_limit_mb=2)
+    assert driver.locked() == ["data"]
+    assert driver.tracker.report().store_bytes < 1024 * KB
+
+
+def test_a_workspace_in_a_credential_store_is_unheld_whole(home, drive):
+    put(home, {".aws/notes/a": "x"})
+    driver = drive(home / ".aws/notes")
+    assert driver.tracker.survey(driver.stop).unheld == (str(driver.root),)
+
+
 def test_data_cannot_crowd_out_a_new_source_file(work, drive):
     put(work, {f"data/{n}": bytes(KB) for n in range(200)})
     driver = drive(undo_limit_mb=0.1)

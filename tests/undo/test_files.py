@@ -191,3 +191,26 @@ def test_an_undo_that_was_cut_short_can_be_run_again(work, driver):
     assert picture(work) == before
     driver.redo()
     assert picture(work) == after
+
+
+def test_a_write_in_place_that_was_cut_short_is_finished(work, driver):
+    put(work, {"a": "old"})
+    footprint = driver.run("printf 'new and longer' > a")
+    put(work, {"a": "old and longer"})
+    driver.undo(footprint)
+    assert (work / "a").read_text() == "old"
+
+
+def test_a_mode_that_the_user_set_since_is_a_conflict(work, driver):
+    put(work, {"a": "old"})
+    footprint = driver.run("echo more >> a")
+    (work / "a").chmod(0o600)
+    assert driver.undo(footprint).conflicts == ["a"]
+
+
+def test_a_tracker_can_be_used_again_after_it_was_closed(work, driver):
+    put(work, {"a": "old"})
+    driver.tracker.warm_up()
+    driver.tracker.close()
+    driver.undo(driver.run("rm a"))
+    assert (work / "a").read_text() == "old"

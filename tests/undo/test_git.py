@@ -1,5 +1,7 @@
 """Git's state is part of the turn."""
 
+import os
+
 import pytest
 
 from harness import UndoError
@@ -87,6 +89,30 @@ def test_a_lost_repository_comes_back(command, packed, repository, driver):
     driver.redo()
     driver.redo()
     assert view(repository) == before
+
+
+@pytest.mark.parametrize("damage", ["sed -i s/a/e/g", "truncate -s 0"])
+def test_a_repository_that_a_command_damaged_is_repaired(damage, repository, driver):
+    driver.shell("git gc -q; git branch loose")
+    before = view(repository)
+    driver.undo(driver.run(f"chmod -R u+w .; find . -type f | xargs {damage}"))
+    assert view(repository) == before
+
+
+def test_a_repository_with_sha256_keeps_what_the_user_staged(work, driver):
+    driver.shell("git init -q --object-format=sha256; touch a mine")
+    footprint = driver.run("git add a")
+    driver.shell("git add -N mine")
+    driver.undo(footprint)
+    assert git(work, "status", "--short") == " A mine\n?? a\n"
+
+
+def test_linked_packs_leave_room_for_new_files(repository, drive):
+    put(repository, {"noise": os.urandom(300_000)})
+    driver = drive(home=repository.parent, undo_limit_mb=0.1)
+    driver.shell("git add noise; git commit -qm noise; git gc -q; rm noise")
+    driver.run("head -c 5000 /dev/zero > new.py")
+    assert driver.locked() == []
 
 
 def test_packs_past_the_limit_are_linked_and_never_locked(repository, drive):
@@ -190,6 +216,26 @@ def test_a_linked_worktree_moves_like_any_other(command, repository, drive, tmp_
     driver = drive(linked)
     driver.undo(driver.run(command))
     assert (view(linked), view(repository)) == before
+
+
+@pytest.mark.parametrize("place", ["beside", "bare/within"])
+def test_a_worktree_of_a_bare_repository_moves_its_branch(place, repository, drive):
+    git(repository.parent, "clone", "-q", "--bare", "work", "bare")
+    linked = repository.parent / place
+    git(repository.parent / "bare", "worktree", "add", "-q", linked, "main")
+    before = view(linked)
+    driver = drive(linked)
+    result = driver.undo(driver.run("git rm -q a; git commit -qm more"))
+    assert result.repository == ["branch main", "index"]
+    assert view(linked) == before
+
+
+def test_a_bare_repository_in_the_workspace_keeps_its_objects(repository, driver):
+    git(repository, "init", "-q", "--bare", "far")
+    footprint = driver.run("git push -q ./far main")
+    git(repository, "push", "-q", "./far", "side")
+    driver.undo(footprint)
+    assert git(repository / "far", "log", "--format=%s", "side") == "side\nstart\n"
 
 
 def test_a_commit_in_another_worktree_during_the_call_stays(repository, drive):

@@ -63,6 +63,7 @@ def test_a_version_that_conflicted_with_undo_can_still_be_had(work, driver):
     [
         ("absent", None, "No version of absent"),
         ("../outside", None, "No version of"),
+        (".", None, "is a folder"),
         ("a", 2, "no version 2"),
         ("a", 0, "no version 0"),
         ("a", None, "already holds"),

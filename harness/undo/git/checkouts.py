@@ -1,11 +1,14 @@
 """The work trees that share a repository, and which of them are the workspace's."""
 
 import os
+import re
 from pathlib import Path
 
 from harness.undo import disk
 from harness.undo.git import layout, refs
 from harness.util.workspace import repository_root, within
+
+_BARE = re.compile(rb"(?im)^\s*bare\s*=\s*true\b")
 
 
 def is_ours(root: str, folder: str) -> bool:
@@ -23,5 +26,8 @@ def is_ours(root: str, folder: str) -> bool:
 
 
 def all_of(root: str, common: str) -> list[str]:
+    """The git folders that have a work tree."""
     worktrees = Path(disk.absolute(root, common)).glob("worktrees/*")
-    return [common, *(f"{common}/worktrees/{each.name}" for each in worktrees)]
+    linked = [f"{common}/worktrees/{each.name}" for each in worktrees]
+    config = refs.on_disk(root)(f"{common}/config") or b""
+    return linked if _BARE.search(config) else [common, *linked]

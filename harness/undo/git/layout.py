@@ -6,7 +6,8 @@ from pathlib import Path
 
 from harness.util.workspace import git_folder, within
 
-_GIT = r"(?:^|/)\.git"
+# A git folder outside the workspace can have any name, so `/.` is put after it.
+_GIT = r"(?:(?:^|/)\.git|/\.)"
 # A submodule's name may have slashes, so its folder ends where git's own names begin.
 _OWN = (
     r"objects|refs|logs|hooks|info|lfs|worktrees|rebase-merge|rebase-apply|sequencer"
@@ -24,7 +25,7 @@ _PRIVATE_REFS = ("refs/bisect/", "refs/worktree/", "refs/rewritten/")
 
 def split(path: str) -> tuple[str, str] | None:
     """The git folder that holds `path`, and the name in it."""
-    found = _INSIDE.fullmatch(path) if ".git/" in path else None
+    found = _INSIDE.fullmatch(path) if ".git/" in path or "/./" in path else None
     return (found[1], found[2]) if found else None
 
 
@@ -64,7 +65,8 @@ def outer(root: str) -> str | None:
     folder = git_folder(Path(root))
     if folder is None or within(str(folder), root):
         return None
-    return os.path.relpath(folder, root)
+    path = os.path.relpath(folder, root)
+    return path if split(f"{path}/HEAD") == (path, "HEAD") else f"{path}/."
 
 
 def own(top: str) -> str:

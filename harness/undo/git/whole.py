@@ -37,3 +37,17 @@ def revival(folder: str, known: Chains, looker: Looker) -> dict[str, Change] | N
         return None
     choice = choosing.choose(chains.latest(known), looker)
     return None if choice.left else choice.moves
+
+
+def spare_bare_objects(moves: dict[str, Change], root: str) -> None:
+    """A bare repository moves as plain files, but a later push may need its objects."""
+    stays: dict[str, bool] = {}
+    for path in [path for path in moves if "/objects/" in path]:
+        folder = path.rpartition("/objects/")[0]
+        if folder not in stays:
+            signs = (
+                disk.absolute(root, f"{folder}/{name}") for name in ("HEAD", "refs")
+            )
+            stays[folder] = folder not in moves and all(map(os.path.exists, signs))
+        if stays[folder] and moves[path].after is None:
+            del moves[path]
