@@ -152,7 +152,7 @@ class Agent:
             self.workspace, extensions.opening, settings.system_prompt
         )
         self._opening = Opening(
-            session, rulebook, privacy, briefing, self._inbox, self._system
+            session, rulebook, privacy, briefing, self._inbox, transaction, self._system
         )
         self._floor = Floor()
         self._clients = AsyncExitStack()
@@ -198,7 +198,7 @@ class Agent:
         async def begin() -> None:
             await self._enter_client()
             self._extensions.start_servers()
-            await self._opening.record(prompt, pictures, self._transaction)
+            await self._opening.record(prompt, pictures, attended=bool(self.approve))
             self._start_scan()
 
         return self._floor.turn(channel, start)

@@ -25,7 +25,7 @@ from harness.util.threads import abandonable
 FindGuides = Callable[[Iterable[str], Collection[str]], dict[str, str]]
 MODES = {
     Mode.READ: "read: you can read and search, and cannot change files or run commands",
-    Mode.YN: "yn: the user is asked before changes and commands",
+    Mode.YN: "yn: changes and commands need the user's approval",
     Mode.AUTO: "auto: your calls run unasked",
 }
 UNCONFINED = ("off", "none")
@@ -54,7 +54,7 @@ class Briefing:
         self._mode_told: Mode | None = None
         self._visited: set[str] = set()
 
-    async def opening(self, history: History) -> str:
+    async def opening(self, history: History, attended: bool) -> str:
         """The note that goes before a prompt; empty if the last one still holds."""
         self._rulebook.sandbox = await self._commands.choose()
         policy, terms = self._rulebook.policy(), self._rulebook.terms
@@ -62,6 +62,7 @@ class Briefing:
             f"[harness] Facts for this turn, {time.strftime('%Y-%m-%d')}. "
             "The user's message follows.",
             f"The mode is {MODES[terms.mode]}.",
+            "" if attended else _unattended(policy),
             *_confinement(policy),
             *_duties(terms),
             await self._git_status(policy),
@@ -118,8 +119,19 @@ class Briefing:
                 rows = (await capture.text()).strip().split("\n")
                 more = len(rows) - STATUS_ROWS
                 rows[STATUS_ROWS:] = [f"and {more:,} more"] if more > 0 else []
-                return "\n".join(["git status --short --branch:", *rows])
+                return "\n".join(
+                    [f"git status, in the repository at {policy.repository}:", *rows]
+                )
         return ""
+
+
+def _unattended(policy: Policy) -> str:
+    if policy.mode != Mode.YN:
+        return ""
+    refused = "Nobody is there to approve, so a call that needs approval is refused."
+    if not policy.allow:
+        return f"{refused} Only read, grep and glob work."
+    return f"{refused} Reading works, and what these rules allow: {some(policy.allow, 20)}."
 
 
 def _confinement(policy: Policy) -> list[str]:

@@ -49,6 +49,7 @@ class Opening:
         privacy: Privacy,
         briefing: Briefing,
         inbox: Inbox,
+        transaction: Transaction,
         system: str,
     ) -> None:
         self._session = session
@@ -56,6 +57,7 @@ class Opening:
         self._privacy = privacy
         self._briefing = briefing
         self._inbox = inbox
+        self._transaction = transaction
         self._system = system
         self._own_turn: Turn | None = None  # the last that began here
 
@@ -70,11 +72,11 @@ class Opening:
         self._rulebook.terms = Terms.of(self._rulebook.settings, task, earlier)
 
     async def record(
-        self, prompt: str | None, images: tuple[Image, ...], transaction: Transaction
+        self, prompt: str | None, images: tuple[Image, ...], attended: bool
     ) -> None:
         session, terms = self._session, self._rulebook.terms
         await to_the_end(lambda: self._open(prompt or ""))
-        await transaction.settle_jobs()
+        await self._transaction.settle_jobs()
         if terms.check and (refusal := walled(terms.check, self._rulebook.policy())):
             raise ConfigError(f"The check `{terms.check}` cannot run. {refusal}")
         mask = self._privacy.secrets.mask
@@ -83,8 +85,8 @@ class Opening:
             session.append(SystemPrompt(system))
         if prompt is None:
             return
-        transaction.new_turn()
-        briefing = mask(whole(await self._briefing.opening(session.history)))
+        self._transaction.new_turn()
+        briefing = mask(whole(await self._briefing.opening(session.history, attended)))
         said = self._inbox.message(prompt, images)
         session.append(
             Prompted(

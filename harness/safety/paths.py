@@ -24,7 +24,7 @@ _SYSTEM = (
 )
 _STATE = (
     "holds the harness's own configuration and journals. "
-    "Ask the user for what you need from it"
+    "Open a saved log with read or grep; ask the user for anything else"
 )
 
 

@@ -68,6 +68,11 @@ def _bad_write(effect: Effect, policy: Policy) -> str:
     if effect.risk != "write" or not effect.paths:
         return ""
     workspace, target = policy.wall.workspace, effect.paths[0]
+    if not within(target, workspace) and os.path.lexists(target):
+        return (
+            f"{target} is outside the workspace, and only files under {workspace} can "
+            "change. Tell the user what should change there"
+        )
     if not within(target, workspace):
         return (
             f"{target} is outside the workspace. "

@@ -39,7 +39,7 @@ class Fetch(Builtin):
     async def plan(
         self, url: str, offset: Annotated[int, "Character to start from"] = 0
     ) -> Action:
-        """Get an http or https URL as text."""
+        """Get a public http or https URL as text. For a local server, use curl."""
         address = await abandonable(_address, url)
 
         async def preview() -> str:

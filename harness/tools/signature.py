@@ -34,6 +34,16 @@ SYNONYMS = {
     "cmd": "command",
     "runinbackground": "background",
     "include": "glob",
+    "-i": "ignore_case",
+    "-A": "context",
+    "-B": "context",
+    "-C": "context",
+}
+# Their parameters that change nothing here, each with the values for which that holds.
+IDLE: dict[str, Callable[[object], bool]] = {
+    "description": lambda value: True,
+    "-n": lambda value: value is True,
+    "output_mode": lambda value: value == "content",
 }
 SHOWN_PROBLEMS = 5
 
@@ -85,7 +95,9 @@ class Signature:
         known = {key: name for key, name in SYNONYMS.items() if name in names}
         known |= {squeezed(name): name for name in names}
         renamed = {
-            key if key in names else known.get(squeezed(key), key): value
+            key
+            if key in names
+            else known.get(key) or known.get(squeezed(key), key): value
             for key, value in params.items()
         }
         return renamed if len(renamed) == len(params) else params
@@ -147,7 +159,12 @@ class Builtin(Tool):
         return self.described()
 
     def normalise(self, params: Json) -> Json:
-        return self._signature().normalise(params)
+        meant = {
+            name: value
+            for name, value in params.items()
+            if not (name in IDLE and IDLE[name](value))
+        }
+        return self._signature().normalise(meant)
 
     async def prepare(self, params: Json) -> Action:
         action: Action = await self.plan(**self._signature().validate(params))

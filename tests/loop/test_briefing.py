@@ -97,3 +97,10 @@ async def test_files_that_were_put_back_alone_are_told(make):
     await agent.undo(files_only=True)
     await events_of(agent)
     assert "put these files back: a" in last_request(agent)
+
+
+async def test_the_model_is_told_what_works_when_nobody_can_approve(make):
+    agent = make(["ok"], mode="yn", allow=["bash(make test)"])
+    await events_of(agent)
+    assert "Nobody is there to approve" in last_request(agent)
+    assert "bash(make test)" in last_request(agent)

@@ -80,3 +80,16 @@ async def test_the_fifth_same_call_ends_the_turn(make):
 async def test_polling_while_a_job_runs_is_no_loop(poll, make, marker):
     job = bash(f"sleep {marker}", background=True)
     assert (await events_of(make([job, *[poll] * 6, "ok"])))[-1]["status"] == "done"
+
+
+async def test_other_agents_options_for_a_search_are_understood(use, work):
+    put(work, {"a": "before\nWord\n"})
+    options = {
+        "-i": True,
+        "-n": True,
+        "-B": 1,
+        "output_mode": "content",
+        "description": "why",
+    }
+    (result,) = await use(("Grep", {"pattern": "word", **options}))
+    assert result["output"] == "a-1-before\na:2:Word"

@@ -57,7 +57,8 @@ class Grep(Builtin):
         context: Annotated[int, "Lines around each match"] = 0,
         include_ignored: bool = False,
     ) -> Action:
-        """Find which files contain a name or text. Gives path:line:text."""
+        """Find which files contain a name or text. Gives path:line:text. Ignored and
+        protected files are skipped."""
         target = self._files.target(path, "read")
         pattern = pattern.replace("\0", r"\x00")  # no argument of a program can hold it
         if ignore_case:
