@@ -147,7 +147,7 @@ class Agent:
             (session.take_notices, tracker.take_notices, extensions.take_notices),
             discard,
         )
-        self._inbox = Inbox(secrets.mask_output)
+        self._inbox = Inbox(privacy.mask_input)
         self._system = build_prompt(
             self.workspace, extensions.opening, settings.system_prompt
         )
@@ -222,9 +222,9 @@ class Agent:
     def queued(self) -> list[str]:
         return [message.text for message in self._inbox.steering]
 
-    def withdraw(self) -> list[str]:
-        """Takes back the queued messages, and returns them."""
-        return self._inbox.withdraw()
+    def withdraw(self, *, shared: bool = False) -> list[str]:
+        """Takes back the queued messages, and returns them. With `shared`, drops attachments too."""
+        return self._inbox.withdraw(shared)
 
     # What goes with the next message
 

@@ -238,3 +238,11 @@ def test_an_image_that_cannot_be_sent_is_named_at_once(name, make, work):
     put(work, {"damaged.png": png()[:100]})
     with pytest.raises(ConfigError, match=name):
         make([]).run("go", images=[name])
+
+
+async def test_what_is_shared_before_the_first_turn_is_masked(make, work):
+    put(work, {".env": "API_TOKEN=zK8fQ2mX91LpW7vB"})
+    agent = make(["ok"])
+    agent.share("it failed with zK8fQ2mX91LpW7vB")
+    await events_of(agent)
+    assert "it failed with [secret:API_TOKEN]" in last_request(agent)

@@ -37,7 +37,7 @@ COMMANDS = {
         Command("replay [ID]", "judge a recorded session again", 1),
         Command("mcp ACTION", "add, list, remove or log in to MCP servers", ANY),
         Command("trust", "show this project's servers and hooks, and trust them"),
-        Command("acp", "serve an editor, by the Agent Client Protocol"),
+        Command("acp [setup]", "serve an editor, by the Agent Client Protocol", 1),
         Command("doctor", "test the endpoint, the sandbox, undo and search"),
         Command(
             "completion SHELL", "print completion for bash, zsh or fish", 1, "a shell"

@@ -31,15 +31,19 @@ class Setup:
     def load(cls, state: Path, workspace: Path, flags: Mapping[str, Any]) -> "Setup":
         return cls(state, workspace, *load.load(state, flags, os.environ, workspace))
 
+    def client(self) -> "Client":
+        from harness.llm.remote import connect
+
+        return connect(self.connection)
+
     def agent(self, client: "Client | None" = None) -> "Agent":
         from harness.agent import Agent
-        from harness.llm.remote import connect
 
         options = {
             name: value for name, value in vars(self.settings).items() if value != ""
         }
         return Agent(
-            client or connect(self.connection),
+            client or self.client(),
             workspace=self.workspace,
             state_dir=self.state,
             resume=self.resume,

@@ -41,7 +41,9 @@ class Inbox:
         words = self._mask(whole(text))
         return Steered(words, shared.attached, shared.images + images, shared.seen)
 
-    def withdraw(self) -> list[str]:
+    def withdraw(self, shared: bool) -> list[str]:
+        if shared:
+            self._shared = Steered("")
         texts = [message.text for message in self.steering]
         self.steering.clear()
         return texts

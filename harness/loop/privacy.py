@@ -20,11 +20,19 @@ class Privacy:
         self._rulebook = rulebook
         self._wall = rulebook.wall
         self._env_files: frozenset[str] = frozenset()
+        self._searched = False
 
     def search(self) -> None:
         """Learns the secrets files near the top. Before a command, undo's scan finds the rest."""
         for top in {self._wall.workspace, self._rulebook.policy().repository} - {""}:
             self.learn(env_files_near(top))
+        self._searched = True
+
+    def mask_input(self, text: str) -> str:
+        """For what the user types or shares, perhaps before any turn has searched."""
+        if not self._searched:
+            self.search()
+        return self.secrets.mask_output(text)
 
     def learn_named(self, paths: Iterable[str]) -> None:
         """Learns those of the paths that are secrets files, or will be."""

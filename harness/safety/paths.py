@@ -24,7 +24,7 @@ _SYSTEM = (
 )
 _STATE = (
     "holds the harness's own configuration and journals. "
-    "Open a saved log with read or grep; ask the user for anything else"
+    "Use read or grep for a saved log. Ask the user for anything else"
 )
 
 
