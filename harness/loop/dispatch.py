@@ -217,11 +217,16 @@ def _announce(slot: _Slot, figures: StepFigures) -> ToolCall:
     }
 
 
+def _complaint(outcome: Outcome) -> str:
+    if outcome.exit_status:
+        return f"exit status {outcome.exit_status}"
+    return outcome.output.partition("\n")[0] if outcome.error else ""
+
+
 def _report(slot: _Slot, figures: StepFigures) -> ToolResult:
     outcome = slot.outcome
     assert outcome
     slot.reported = True
-    complaint = outcome.output.partition("\n")[0] if outcome.error else ""
     return {
         "type": "tool_result",
         "id": slot.call.id,
@@ -230,7 +235,7 @@ def _report(slot: _Slot, figures: StepFigures) -> ToolResult:
         "success": outcome.error is None,
         "error": outcome.error,
         "output": outcome.output,
-        "brief": outcome.brief or complaint,
+        "brief": outcome.brief or _complaint(outcome),
         "diff": outcome.diff,
         "printed": outcome.printed,
         "exit_status": outcome.exit_status,

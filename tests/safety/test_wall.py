@@ -220,7 +220,7 @@ REFUSED = {
     "ask the user for what you need": PROTECTED_PATHS,
     "ask the user to run what needs the login": CREDENTIALS,
     "Let ssh use its agent": SSH_KEYS,
-    "Ask the user for what you need from it": ["cat ~/.mini-harness/config.toml"],
+    "Use read or grep for a saved log": ["cat ~/.mini-harness/config.toml"],
     "Use `read` to see it": PLANS,
 }
 
