@@ -2,11 +2,10 @@
 
 import os
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from harness.config import projects
@@ -65,7 +64,7 @@ from harness.tools.toolbox import Toolbox, offered
 from harness.undo import diffs
 from harness.undo.tracker import Tracker
 from harness.util.threads import abandonable, to_the_end
-from harness.util.workspace import open_workspace, relative
+from harness.util.workspace import open_workspace, relative, typed_path
 
 T = TypeVar("T")
 Folder = str | os.PathLike[str]
@@ -95,7 +94,7 @@ class Agent:
         given = {"mode": mode, "system_prompt": system_prompt or None, **options}
         settings = Settings.of(given)
         self.workspace = open_workspace(workspace)
-        self._state = Path(state_dir or default_state_dir()).expanduser().resolve()
+        self._state = typed_path(state_dir or default_state_dir()).resolve()
         wall = open_wall(self.workspace, self._state, settings)
         id = session_id(self._state, self.workspace, resume)
 
@@ -129,7 +128,7 @@ class Agent:
             session.folder,
         )
         self._toolbox = Toolbox([*own_tools, *tools], extensions.tools)
-        self._gate = gate = Gate(session, rulebook, approve)
+        self._gate = gate = Gate(session, rulebook, approve, privacy.mask_input)
         self._transaction = transaction = Transaction(session, tracker, jobs, rulebook)
         road = Road(rulebook, transaction, commands, privacy, window)
         briefing = Briefing(
@@ -181,9 +180,13 @@ class Agent:
         if output is not None:
             task = replace(task, schema=schema_of(output))
         pictures = load_images(images, self.workspace)
+        if pictures and prompt is None:
+            raise ConfigError("Images go with a prompt.")
         channel = Channel(self.mask)
 
-        def start() -> Any:
+        def start() -> Coroutine[Any, Any, None]:
+            if prompt is None and self._session.path.exists():
+                self._session.open()  # another process may have gone on since `aclose`
             if prompt is None and not self.unfinished:
                 raise SessionError(
                     "There is no unfinished turn to continue. Give a prompt."
@@ -330,7 +333,7 @@ class Agent:
     def _name(self, path: Folder) -> str:
         """A path as undo names it: from the workspace, with links in its folders resolved."""
         folder, name = os.path.split(
-            os.path.normpath(self.workspace / Path(path).expanduser())
+            os.path.normpath(self.workspace / typed_path(path))
         )
         inner = relative(os.path.join(os.path.realpath(folder), name), self.workspace)
         if os.path.isabs(inner):
@@ -521,8 +524,9 @@ class Agent:
 
     async def _enter_client(self) -> None:
         if self._entered is not self.client:
-            self._entered = self.client
-            await self._clients.enter_async_context(self.client)
+            client = self.client
+            await self._clients.enter_async_context(client)
+            self._entered = client
 
     async def aclose(self) -> None:
         """Ends jobs and servers, and lets go of the journal and connections. A later `run` takes them up again."""

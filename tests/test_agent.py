@@ -246,3 +246,48 @@ async def test_what_is_shared_before_the_first_turn_is_masked(make, work):
     agent.share("it failed with zK8fQ2mX91LpW7vB")
     await events_of(agent)
     assert "it failed with [secret:API_TOKEN]" in last_request(agent)
+
+
+async def test_attaching_while_a_command_runs_leaves_its_changes_on_record(make, work):
+    put(work, {"notes": "x"})
+    agent = make(
+        [
+            bash("echo started; until [ -e go ]; do sleep 0.01; done; rm notes go"),
+            "done",
+        ]
+    )
+    async for event in agent.run("go"):
+        if event["type"] == "tool_output":
+            await agent.attach("notes")
+            put(work, {"go": ""})
+    assert (await agent.undo()).restored == ["notes"]
+
+
+async def test_a_secret_in_a_check_or_a_reason_is_not_recorded(
+    make, state, monkeypatch
+):
+    async def refuse(request):
+        return harness.Answer(False, f"not with {token}")
+
+    monkeypatch.setenv("API_TOKEN", token := "zK8fQ2mX91LpW7vB")
+    agent = make(
+        [write("a"), *["done"] * 4],
+        mode="yn",
+        approve=refuse,
+        check=f"test {token} = x",
+    )
+    events = await events_of(agent)
+    journal = next(state.glob("sessions/*/*.jsonl")).read_text()
+    assert token not in f"{events} {last_request(agent)} {journal}"
+
+
+def test_a_rules_kind_is_checked(make):
+    with pytest.raises(ConfigError, match="allow"):
+        make([]).add_rule("Deny", "edit")
+
+
+async def test_a_continuation_cannot_change_its_output_schema(make):
+    agent = make([read(".")], max_steps=1)
+    await events_of(agent)
+    with pytest.raises(ConfigError, match="goes with"):
+        await summary_of(agent, None, output=int)

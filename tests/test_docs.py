@@ -82,7 +82,9 @@ def programs(home, endpoint, monkeypatch):
     endpoint.respond = play_along
 
 
-@pytest.mark.parametrize("page", list(filter(commands_on, PAGES)), ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", list(filter(commands_on, PAGES)), ids=lambda page: page.stem
+)
 async def test_a_pages_commands_run(page, programs, make, work):
     test = (
         "import unittest\nclass Test(unittest.TestCase):\n    def test_it(self): pass\n"

@@ -44,6 +44,14 @@ COMMANDS = {
         ),
     )
 }
+OWN_FLAGS = {
+    "keep": "undo",
+    "files_only": "undo",
+    "list": "restore",
+    "yes": "trust",
+    "image": "chat",
+    "output_schema": "chat",
+}
 TAKE_BARE_P = ("plan", "execute", "demo")
 INTRODUCTION = """\
 A coding agent that you can always stop and take back.
@@ -238,8 +246,10 @@ def _take_command(args: argparse.Namespace) -> str | None:
 def _problem(args: argparse.Namespace) -> str:
     if args.latest and args.resume:
         return "give -c or --resume, not both"
-    if (args.keep or args.files_only) and args.command != "undo":
-        return "--keep and --files-only go with undo"
+    for name, owner in OWN_FLAGS.items():
+        if getattr(args, name) and args.command != owner:
+            where = "a prompt" if owner == "chat" else owner
+            return f"--{name.replace('_', '-')} goes only with {where}"
     if args.command == "mcp":
         return "mcp comes first, and its options after it"
     command = COMMANDS.get(args.command)

@@ -4,20 +4,23 @@ import asyncio
 import json
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
 from harness.agent import Agent
 from harness.cli.status import EXIT, Start
+from harness.core.errors import BudgetSpent
 from harness.core.events import Event, Summary
 from harness.util.text import visible
 
+Events = AsyncGenerator[Event, None]
+Prepare = Callable[[Agent], Awaitable[Events]]
 ANSWERED = ("done", "needs_approval", "check_failed")
 
 
 async def headless(
     agent: Agent,
-    start: Start,
+    prepare: Prepare,
     as_json: bool,
     *,
     structured: bool = False,
@@ -28,7 +31,10 @@ async def headless(
     async with agent:
         try:
             await agent.sandbox()  # a back end that was asked for must work
-            summary = await _follow(agent, start, _print_json if as_json else _tracer())
+            events = await _prepared(agent, prepare)
+            if events is None:
+                return EXIT["interrupted"]
+            summary = await _follow(events, _print_json if as_json else _tracer())
         finally:
             loading.cancel()
             await asyncio.wait([loading])
@@ -40,10 +46,33 @@ async def headless(
     return EXIT[summary["status"]]
 
 
-async def _follow(agent: Agent, start: Start, show: Callable[[Event], None]) -> Summary:
+def at_once(start: Start) -> Prepare:
+    async def prepare(agent: Agent) -> Events:
+        return start(agent)
+
+    return prepare
+
+
+async def _prepared(agent: Agent, prepare: Prepare) -> Events | None:
+    """The turn, or None after a signal. From here on, signals stop it."""
+    preparing = asyncio.ensure_future(prepare(agent))
+
+    def stop() -> None:
+        preparing.cancel()
+        agent.interrupt()
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, agent.interrupt)
-    async with aclosing(start(agent)) as events:
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    seconds = agent.settings.max_seconds
+    await asyncio.wait([preparing], timeout=seconds)
+    if preparing.cancel():
+        await asyncio.wait([preparing])
+        raise BudgetSpent(f"Stopped at the limit of {seconds:g} seconds", "max_seconds")
+    return None if preparing.cancelled() else preparing.result()
+
+
+async def _follow(events: Events, show: Callable[[Event], None]) -> Summary:
+    async with aclosing(events):
         async for event in events:
             show(event)
     assert event["type"] == "summary"

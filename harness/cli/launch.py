@@ -12,7 +12,7 @@ from harness.config.load import PARSERS
 from harness.config.settings import default_state_dir
 from harness.core.errors import ConfigError
 from harness.features.setup import Setup, servers_in
-from harness.util.workspace import open_workspace
+from harness.util.workspace import open_workspace, typed_path
 
 
 def flags_of(args: Namespace) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def path_from(text: str, setup: Setup) -> Path:
     """A path as typed: from the current folder if that is in the workspace, else from the workspace."""
     here = Path.cwd()
     base = here if here.is_relative_to(setup.workspace) else setup.workspace
-    return base / Path(text).expanduser()
+    return base / typed_path(text)
 
 
 def is_interactive(args: Namespace) -> bool:
@@ -66,6 +66,6 @@ def one_turn(setup: Setup, args: Namespace, start: Start) -> int:
         from harness.cli.repl.app import Repl
 
         return asyncio.run(Repl(setup).run(args.text, once=start))
-    from harness.cli.headless import headless
+    from harness.cli.headless import at_once, headless
 
-    return asyncio.run(headless(setup.agent(), start, args.json))
+    return asyncio.run(headless(setup.agent(), at_once(start), args.json))

@@ -75,6 +75,11 @@ def editing(path: Path) -> Iterator["TOMLDocument"]:
         os.close(folder)
 
 
+def options_in(table: dict[str, Any]) -> dict[str, Any]:
+    """Under their plain names, without those that were left empty."""
+    return {option_name(key): value for key, value in table.items() if value != ""}
+
+
 def option_name(key: str) -> str:
     """`Max-Steps` means `max_steps`."""
     return key.lower().replace("-", "_")

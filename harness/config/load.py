@@ -32,10 +32,7 @@ OF_THE_ENDPOINT = (
 
 def read(state: Path) -> Layer:
     path = state / "config.toml"
-    saved = files.read_table(path)
-    named = {
-        files.option_name(key): value for key, value in saved.items() if value != ""
-    }
+    named = files.options_in(files.read_table(path))
     try:
         return validated(named, PARSERS)
     except ConfigError as error:

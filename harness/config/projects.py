@@ -24,9 +24,7 @@ def read(state: Path, workspace: Path) -> dict[str, Any]:
     try:
         if not isinstance(table, dict):
             raise ConfigError(f'write the workspace as a table: ["{workspace}"]')
-        named = {
-            files.option_name(key): value for key, value in table.items() if value != ""
-        }
+        named = files.options_in(table)
         for name in named.keys() & ENDPOINT:
             raise ConfigError(
                 f"{name} belongs in config.toml; a project cannot set it."

@@ -46,7 +46,8 @@ class Extensions:
         self._secrets = secrets
         self._window_tokens = window_tokens
         self._servers: Servers | None = None
-        self._warned_of: set[str] = set()
+        self._told: set[str] = set()  # what is wrong with command files
+        self._crowding_told = False
         self.guides = Guides(self._workspace, self._state, rulebook.hides)
         self.opening, self._notices = self.guides.opening()
         self._definitions = trust.definitions(self._workspace)
@@ -132,9 +133,9 @@ class Extensions:
         servers, window = self.servers(), self._window_tokens()
         tokens = sum(server.tokens for server in servers)
         largest = max(servers, key=lambda server: server.tokens)
-        if tokens * 10 <= window or largest.name in self._warned_of:
+        if tokens * 10 <= window or self._crowding_told:
             return []
-        self._warned_of.add(largest.name)
+        self._crowding_told = True
         return [
             f"MCP tool schemas take about {tokens:,} of the {window:,} tokens of context, "
             f"and {largest.name} takes {largest.tokens:,}. Give that server a `tools` "
@@ -156,8 +157,8 @@ class Extensions:
         files, notices = command_files.find_commands(
             self._workspace, self._state, self._rulebook.hides
         )
-        self._notices += [each for each in notices if each not in self._warned_of]
-        self._warned_of.update(notices)
+        self._notices += [each for each in notices if each not in self._told]
+        self._told.update(notices)
         return files
 
     async def expand(

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from harness.config import load
 from harness.config.connection import Connection
 from harness.config.settings import Settings
+from harness.util.workspace import typed_path
 
 if TYPE_CHECKING:
     from harness.agent import Agent
@@ -76,5 +77,5 @@ def servers_in(files: Iterable[Path]) -> dict[str, Any]:
     return {
         name: entry
         for file in files
-        for name, entry in read_file(file.expanduser()).items()
+        for name, entry in read_file(typed_path(file)).items()
     }

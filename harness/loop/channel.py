@@ -19,7 +19,7 @@ class Channel:
         self.task: asyncio.Task[None] | None = None
         self.stopping = False
         self.ending = False  # the turn is past the point where it can be stopped
-        self._mask = mask
+        self.mask = mask
         self._events: deque[Event] = deque()
         self._posted = asyncio.Event()
         self._wanted = asyncio.Event()
@@ -28,7 +28,7 @@ class Channel:
         """Queues an event without waiting, as a turn that is being stopped must."""
         match event["type"]:
             case "error" | "retry" | "notice":  # these may quote a server
-                event["message"] = self._mask(event["message"])
+                event["message"] = self.mask(event["message"])
         self._events.append(event)
         self._wanted.clear()
         self._posted.set()

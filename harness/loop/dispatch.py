@@ -170,9 +170,8 @@ class Dispatcher:
         """Answers the cut call and those behind it. It cannot wait: the turn is being stopped."""
         for slot in slots:
             if slot.outcome is None:
-                with suppress(
-                    SessionError
-                ):  # the history answers a call with no record
+                # The history answers a call that has no record.
+                with suppress(SessionError):
                     self._record(slot, _cut_short(slot))
             if not slot.announced:
                 self._channel.post(_announce(slot, figures))

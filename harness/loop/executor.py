@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from harness.config.terms import Task
 from harness.core.errors import ConfigError, ToolError
 from harness.core.events import Emit, Event, notice
 from harness.core.hooks import HookEvent, HookVerdict
@@ -11,6 +12,7 @@ from harness.core.messages import Call
 from harness.loop.briefing import Briefing
 from harness.loop.gate import Gate, Preview
 from harness.loop.hook_runner import HookRunner
+from harness.loop.output import parse_output
 from harness.loop.road import Road
 from harness.loop.seams import Closing, HookPermission, Work
 from harness.loop.transaction import Transaction
@@ -63,9 +65,8 @@ class LiveExecutor:
     async def _note_start(self, call: Call, work: Work) -> Outcome:
         self.session.append(Started(call.id))
         outcome = await work.run()
-        return replace(
-            outcome, waiting=self.jobs.busy
-        )  # it may be watching a job's log
+        # While a job runs, the model may be watching its log.
+        return replace(outcome, waiting=self.jobs.busy)
 
     async def _announce_question(self, call: Call, preview: Preview) -> str:
         shown = await preview()
@@ -112,6 +113,9 @@ class LiveExecutor:
     async def _chosen(self, call: Call, emit: Emit) -> Outcome:
         prepare = partial(self.toolbox[call.name].prepare, call.params)
         return await self.road.take(call, prepare, self.gate.admit_chosen, emit)
+
+    def parse(self, answer: str, task: Task) -> object:
+        return parse_output(answer, task)
 
     async def fire(self, event: HookEvent) -> HookVerdict | None:
         return await self.hooks.fire(event, self.emit)

@@ -32,12 +32,17 @@ class Rules(Protocol):
 
 class Gate:
     def __init__(
-        self, session: Recorder, rulebook: Rules, approve: Approve | None
+        self,
+        session: Recorder,
+        rulebook: Rules,
+        approve: Approve | None,
+        mask: Callable[[str], str] = str,
     ) -> None:
         self.rulebook = rulebook
         self.approve = approve
         self.missed: list[Decision] = []  # refused only because nobody could be asked
         self._session = session
+        self._mask = mask
         self._recorded: Policy | None = None
 
     async def admit(
@@ -82,9 +87,8 @@ class Gate:
     ) -> Answer | None:
         if decision.verdict != "ask":
             return None
-        shown = (
-            await preview()
-        )  # a call that cannot work fails here, and bothers nobody
+        # A call that cannot work fails here, and bothers nobody.
+        shown = await preview()
         if not self.approve:
             return None
         always = () if decision.once else decision.grants
@@ -99,7 +103,9 @@ class Gate:
             ) from error
         if answer is NOBODY:
             return None
-        return answer if isinstance(answer, Answer) else Answer(answer is True)
+        if isinstance(answer, Answer):
+            return replace(answer, reason=self._mask(answer.reason))
+        return Answer(answer is True)
 
     def _enforce(
         self, decision: Decision, effect: Effect, answer: Answer | None

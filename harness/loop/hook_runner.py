@@ -45,7 +45,8 @@ class HookRunner:
 
     async def fire(self, event: HookEvent, emit: Emit) -> HookVerdict | None:
         starts = event.name == "SessionStart"
-        if (starts and self._started) or not self._hooks.listen_to(event):
+        greeted = self._started and self._session.history.conversation.greeted
+        if (starts and greeted) or not self._hooks.listen_to(event):
             return None
         event = replace(
             event,

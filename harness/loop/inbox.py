@@ -10,6 +10,7 @@ from harness.core.messages import Image
 from harness.core.seen import Seen
 from harness.session.records import Steered
 from harness.util.text import whole
+from harness.util.workspace import typed_path
 
 ImageSource = str | os.PathLike[str] | bytes | Image
 MAX_IMAGE_FILE = 100 << 20
@@ -64,7 +65,7 @@ def _load(source: ImageSource, workspace: Path) -> Image:
     try:
         if isinstance(source, bytes):
             return load_image(source, "image")
-        path = workspace / Path(source).expanduser()
+        path = workspace / typed_path(source)
         if not path.is_file():
             raise ConfigError(f"There is no image file at {path}.")
         if path.stat().st_size > MAX_IMAGE_FILE:

@@ -1,5 +1,6 @@
 """What comes before the loop: the workspace and session are checked, and the prompt is recorded."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from harness.config.settings import Settings
@@ -65,7 +66,14 @@ class Opening:
         earlier = None
         if continues:
             turn = self._session.history.turns[-1]
-            task = turn.task if task == Task() else task
+            if task.schema not in (None, turn.task.schema):
+                raise ConfigError("An output schema goes with the turn's prompt.")
+            # An equal schema may bring the type that another process could not keep.
+            task = (
+                turn.task
+                if task.schema is None
+                else replace(turn.task, schema=task.schema)
+            )
             earlier = None if turn is self._own_turn else turn.terms
         if earlier:
             self._briefing.resume(earlier)

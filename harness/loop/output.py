@@ -1,10 +1,11 @@
 """A final reply that must be JSON of a given shape."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any
 
 from harness.config.terms import Task
 from harness.core.errors import ConfigError
@@ -47,12 +48,13 @@ def schema_of(output: object) -> Json:
     try:
         json.dumps(output)
         validator_for(output).check_schema(output)
+        reference = next(_unresolved(output), None)
     except SchemaError as error:
         problem = f"{brief(error.message, 200)} (at {error.json_path})"
         raise ConfigError(f"The output schema is not valid: {problem}.") from None
-    except (TypeError, ValueError, RecursionError) as error:
-        raise ConfigError(f"The output schema is not JSON: {error}.") from None
-    for reference in _unresolved(output):
+    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise ConfigError(f"The output schema is not valid: {error}.") from None
+    if reference:
         raise ConfigError(
             f"The output schema refers to {reference}, which is not in it. "
             "Remote schemas are never fetched; put that part under $defs."
@@ -87,7 +89,7 @@ def parse_output(reply: str, task: Task) -> object:
     if len(fences) == 1:
         text = fences[0]
     try:
-        value = json.loads(text, parse_constant=_refuse_constant)
+        value = json.loads(text, parse_constant=_finite, parse_float=_finite)
         if isinstance(task.schema, TypedSchema):
             return _instance(text, task.schema)
         _validate(value, task.schema)
@@ -96,8 +98,10 @@ def parse_output(reply: str, task: Task) -> object:
     return value
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is no JSON value")
+def _finite(number: str) -> float:
+    if not math.isfinite(float(number)):
+        raise ValueError(f"{number} is no JSON number")
+    return float(number)
 
 
 def _instance(text: str, schema: TypedSchema) -> object:

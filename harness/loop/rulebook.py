@@ -72,6 +72,8 @@ class Rulebook:
         return listed
 
     def add(self, kind: RuleKind, text: str, project: bool) -> Rule:
+        if kind not in KINDS:
+            raise ConfigError(f'A rule\'s kind is "allow" or "deny", not {kind!r}.')
         rule = Rule(kind, _parsed(text), "project" if project else "session")
         self._added.append(rule)
         if project:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from harness.config.terms import Task
 from harness.core.events import Emit, FileStat
 from harness.core.hooks import HookEvent, HookVerdict
 from harness.core.messages import Call, Reply, ToolSpec
@@ -43,6 +44,9 @@ class Executor(Protocol):
 
     async def check(self, command: str) -> Checked:
         """Runs the user's check, unless it passed and nothing has changed since."""
+
+    def parse(self, answer: str, task: Task) -> object:
+        """The final reply's value under the output schema. Raises `Misfit`."""
 
     async def fire(self, event: HookEvent) -> HookVerdict | None:
         """What the user's hooks say; None if none listens."""

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from harness.config.terms import Terms
 from harness.core.errors import ModelError
-from harness.core.events import Emit, notice
+from harness.core.events import notice
+from harness.loop.channel import Channel
 from harness.loop.hooks import SILENCE, HookPoints
-from harness.loop.output import Misfit, parse_output
+from harness.loop.output import Misfit
 from harness.loop.seams import Executor
 from harness.safety.paths import matches
 from harness.session.history import History, Turn
-from harness.session.records import Checked
+from harness.session.records import Checked, Validated
 from harness.session.session import Recorder
 from harness.undo import diffs
 from harness.util.text import some
@@ -40,13 +41,14 @@ class Objection:
 
 class StopChecks:
     def __init__(
-        self, session: Recorder, executor: Executor, hooks: HookPoints, emit: Emit
+        self, session: Recorder, executor: Executor, hooks: HookPoints, channel: Channel
     ) -> None:
         self.output: object = None  # the final reply's value, under a schema
         self._session = session
         self._executor = executor
         self._hooks = hooks
-        self._emit = emit
+        self._emit = channel.emit
+        self._mask = channel.mask
         self._objected: Counter[str] = Counter()
 
     @property
@@ -88,10 +90,11 @@ class StopChecks:
         checked = await self._executor.check(terms.check)
         if checked.ran:
             return await self._report(checked)
-        self._session.append(checked)
+        self._session.append(replace(checked, command=self._mask(checked.command)))
         return None
 
     async def _report(self, checked: Checked) -> Objection | None:
+        checked = replace(checked, command=self._mask(checked.command))
         self._session.append(checked)
         await self._announce(checked.command, checked.passed, checked.output)
         if checked.passed:
@@ -103,10 +106,12 @@ class StopChecks:
         if terms.task.schema is None:
             return None
         try:
-            self.output = parse_output(self._turn.answer, terms.task)
+            self.output = self._executor.parse(self._turn.answer, terms.task)
         except Misfit as misfit:
+            self._session.append(Validated(str(misfit)))
             await self._announce(SCHEMA, False, str(misfit))
             return Objection(SCHEMA, MISFIT.format(problem=misfit))
+        self._session.append(Validated())
         return None
 
     async def _hook(self, terms: Terms) -> Objection | None:

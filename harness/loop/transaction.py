@@ -39,6 +39,7 @@ class Transaction:
         self._root = rulebook.wall.workspace
         self._one_at_a_time = asyncio.Lock()
         self._measuring: asyncio.Future[None] | None = None
+        self._under_way = False  # the unsettled call is ours, and has not crashed
         self._passed: tuple[str, object] | None = None
 
     def warm_up(self) -> None:
@@ -88,7 +89,7 @@ class Transaction:
         self._measuring = None
         if measuring:
             measuring.result()
-        if self._session.history.unsettled:
+        if self._session.history.unsettled and not self._under_way:
             await to_the_end(self.recover)
 
     def recover(self) -> None:
@@ -125,12 +126,16 @@ class Transaction:
 
     def _start(self, call_id: str, mark: Mark) -> None:
         self._passed = None
+        self._under_way = True
         self._session.append(Started(call_id, mark))
         self._session.sync()
 
     def _finish(self, call_id: str, mark: Mark) -> None:
-        footprint = self._tracker.end(mark)
-        self._record(call_id, footprint)
+        try:
+            footprint = self._tracker.end(mark)
+            self._record(call_id, footprint)
+        finally:
+            self._under_way = False
         protects = self._rulebook.wall.protects
         walled = [path for path in footprint.files if protects(f"{self._root}/{path}")]
         if walled:

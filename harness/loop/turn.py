@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 
 from harness.config.terms import Terms
 from harness.core.errors import BudgetSpent, Halted, HarnessError, ModelError
@@ -26,6 +27,7 @@ from harness.tools.toolbox import offered
 from harness.util.text import brief
 from harness.util.threads import seen_through
 
+ANSWERED = ("done", "needs_approval")
 REFUSED = "The model, or its provider's content filter, refused to go on."
 
 
@@ -48,7 +50,7 @@ class Loop:
         self._channel = channel
         self._steering = steering
         self._hooks = HookPoints(session, executor, channel.emit)
-        self._stops = StopChecks(session, executor, self._hooks, channel.emit)
+        self._stops = StopChecks(session, executor, self._hooks, channel)
         self._dispatcher = Dispatcher(session, executor, self._hooks, channel)
         self._budget = Budget(self._terms)
         self._nudged: Counter[str] = Counter()
@@ -63,9 +65,8 @@ class Loop:
         status: Status
         limit = None
         try:
-            await seen_through(
-                self._begin(begin)
-            )  # an interrupt must not lose the prompt
+            # An interrupt must not lose the prompt.
+            await seen_through(self._begin(begin))
             async with self._budget.clock():
                 status = await self._work()
         except asyncio.CancelledError:
@@ -88,7 +89,7 @@ class Loop:
             self._channel.post,
         )
         summary["limit"] = limit
-        summary["output"] = self._stops.output if status == "done" else None
+        summary["output"] = self._stops.output if status in ANSWERED else None
         self._channel.post(summary)
 
     async def _begin(self, begin: Callable[[], Awaitable[None]]) -> None:
@@ -99,7 +100,9 @@ class Loop:
     async def _work(self) -> Status:
         self._gate.missed.clear()
         self._channel.check()
-        self._session.append(Began(self._terms, _risks(await self._executor.tools())))
+        tools = await self._executor.tools()
+        check = self._terms.check and self._channel.mask(self._terms.check)
+        self._session.append(Began(replace(self._terms, check=check), _risks(tools)))
         await self._hooks.session_start()
         while True:
             self._channel.check()

@@ -12,6 +12,7 @@ from harness.core.errors import SessionError
 from harness.core.views import SessionInfo
 from harness.util.text import brief
 
+TITLE_LENGTH = 80
 UNREADABLE = "(damaged, or from a newer version)"
 
 
@@ -75,5 +76,5 @@ def _first_prompt(file: BinaryIO) -> str:
     """The title of a session that was opened before it had a prompt."""
     for line in islice(file, 20):
         if line.startswith(b'{"type":"turn"') and line.endswith(b"\n"):
-            return brief(json.loads(line)["prompt"], 80)
+            return brief(json.loads(line)["prompt"], TITLE_LENGTH)
     return ""

@@ -23,6 +23,7 @@ class Conversation:
 
     seen: dict[str, Seen] = field(default_factory=dict)
     briefing: str = ""  # the latest
+    greeted: bool = False  # it has what the SessionStart hooks said
     guides: frozenset[str] = frozenset()  # of subfolders, as far as they were given
     unscreened: tuple[Message, ...] = ()  # from the user, and not yet past the hooks
     _messages: list[Message] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """The view of a journal: records in; turns and a conversation out. Nothing here touches a file."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 from harness.config.terms import Task, Terms
@@ -65,6 +66,16 @@ class History:
         self.unsettled: records.Started | None = None  # its changes are not recorded
         self.reverted: list[str] = []  # files put back since the model last looked
         self._prelude: list[Footprint] = []
+
+    def branch(self) -> "History":
+        """The current turn and its conversation, to go on with while this stays as it is."""
+        other, turn = History(), self.turns[-1]
+        other.workspace = self.workspace
+        other.conversation = self.conversation.fork()
+        other.turns = [
+            Turn(**{name: copy(value) for name, value in vars(turn).items()})
+        ]
+        return other
 
     def apply(self, record: Record) -> None:
         """Takes in one record. Raises `LookupError` for one that is out of place."""
@@ -162,6 +173,7 @@ class History:
 
     def _hook(self, turn: Turn, record: records.Hooked) -> None:
         conversation, verdict = self.conversation, record.verdict
+        conversation.greeted |= record.event == "SessionStart"
         if record.event == "UserPromptSubmit" and conversation.unscreened:
             message = conversation.unscreened[0]
             conversation.unscreened = conversation.unscreened[1:]

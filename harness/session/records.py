@@ -147,6 +147,14 @@ class Checked(Record):
 
 
 @dataclass(frozen=True)
+class Validated(Record):
+    """A final reply was held against the output schema."""
+
+    type = "output"
+    problem: str = ""
+
+
+@dataclass(frozen=True)
 class Hooked(Record):
     type = "hook"
     event: HookName

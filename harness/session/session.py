@@ -17,7 +17,6 @@ from harness.session.records import VERSION, Changed, Header, Record
 from harness.util.text import brief
 
 TORN = "The journal's last record was only partly written, and was dropped."
-TITLE_LENGTH = 80
 
 # Takes over a format-1 session's snapshots, and works out a call that crashed.
 AdoptSnapshots = Callable[[Mark | None, float], Footprint | None]
@@ -89,7 +88,7 @@ class Session:
         if contents.torn_bytes:
             self._notices.append(TORN)
         if not contents.records:
-            title = brief(title, TITLE_LENGTH)
+            title = brief(title, catalog.TITLE_LENGTH)
             workspace = str(self._workspace)
             self.append(Header(VERSION, self.id, workspace, self._origin, title))
 

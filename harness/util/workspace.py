@@ -15,7 +15,7 @@ SKIPPED = CACHES | {".git", "node_modules", ".venv", ".tox", ".nox"}
 
 def open_workspace(folder: str | os.PathLike[str] | None) -> Path:
     try:
-        root = Path(folder or ".").expanduser().resolve()
+        root = typed_path(folder or ".").resolve()
     except FileNotFoundError:
         raise ConfigError("The current folder no longer exists.") from None
     if not root.is_dir():
@@ -102,3 +102,8 @@ def small_file(path: Path) -> str:
             return os.fsdecode(file.read(1 << 16))
     except OSError:
         return ""
+
+
+def typed_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise for a name such as `~$notes.docx`."""
+    return Path(os.path.expanduser(path))

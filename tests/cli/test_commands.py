@@ -157,6 +157,7 @@ def test_completion_is_a_script_that_its_shell_accepts(shell):
         (["doctr"], "Did you mean doctor?"),
         (["undo", "that"], "number of turns"),
         (["restore"], "needs a file"),
+        (["undo", "--list"], "only with restore"),
     ],
 )
 def test_a_mistyped_command_is_named(words, hint):

@@ -139,3 +139,13 @@ def test_a_plain_turn_imports_no_optional_library(endpoint):
         imported & {"mcp", "acp", "PIL", "genai_prices", "jsonschema", "prompt_toolkit"}
         == set()
     )
+
+
+def test_a_signal_stops_a_command_files_inline_shell(endpoint, work, marker):
+    put(work, {".agents/commands/slow.md": f"See !`sleep {marker}`"})
+    argv = [*COMMAND, "-p", "/slow", "--mode", "auto"]
+    with subprocess.Popen(argv, stdin=subprocess.DEVNULL) as child:
+        eventually(lambda: running(marker))
+        child.terminate()
+    assert child.returncode == 130
+    assert endpoint.requests == []

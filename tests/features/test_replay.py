@@ -3,7 +3,16 @@ import json
 import pytest
 
 from harness import Answer, replay_session, tool
-from tests.support.helpers import bash, edit, events_of, picture, put, read, write
+from tests.support.helpers import (
+    bash,
+    edit,
+    events_of,
+    picture,
+    put,
+    read,
+    summary_of,
+    write,
+)
 
 
 @tool(risk="exec")
@@ -50,6 +59,7 @@ async def test_an_eventful_session_replays_the_same_with_no_side_effects(
     await events_of(agent, None)
     await agent.undo()
     await events_of(agent, "four")
+    await agent.aclose()
     before = picture(work), picture(state)
     result = await replay_session(agent.session)
     assert (result.divergence, result.steps) == (None, len(script))
@@ -107,3 +117,25 @@ async def test_what_the_check_writes_is_not_the_models_also_in_a_replay(make, wo
     agent = make(script, scope=["src"], check="touch report; test -f src/a")
     assert (await events_of(agent))[-1]["status"] == "done"
     assert (await replay_session(agent.session)).same
+
+
+async def test_a_reply_that_only_its_type_accepts_replays_the_same(make):
+    agent = make(["nothing", '"3"'])
+    await summary_of(agent, output=int)
+    assert (await replay_session(agent.session)).divergence is None
+
+
+async def test_a_call_quoted_from_an_earlier_turn_replays_the_same(make, work):
+    quoted = json.dumps({"name": "bash", "arguments": {"command": "touch made"}})
+    put(work, {"example": quoted})
+    agent = make([read("example"), "Read.", quoted, quoted])
+    await events_of(agent)
+    await events_of(agent)
+    assert (await replay_session(agent.session)).divergence is None
+
+
+async def test_a_first_prompt_with_inline_shell_replays_the_same(make, work):
+    put(work, {".agents/commands/look.md": "See !`echo this`"})
+    agent = make([write("a"), "done"])
+    await events_of(agent, await agent.expand("/look"))
+    assert (await replay_session(agent.session)).divergence is None

@@ -5,7 +5,6 @@ import json
 import time
 from argparse import Namespace
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from harness.cli.launch import is_interactive, setup_from, with_key
 from harness.core.errors import ConfigError
 from harness.features.setup import Setup
+from harness.util.workspace import typed_path
 
 if TYPE_CHECKING:
     from harness.agent import Agent
@@ -25,7 +25,7 @@ NO_PROMPT = (
 
 def run(args: Namespace) -> int:
     setup = with_key(setup_from(args), args)
-    images = tuple(Path(path).expanduser().absolute() for path in args.image or ())
+    images = tuple(typed_path(path).absolute() for path in args.image or ())
     if not is_interactive(args):
         return _one_turn(setup, args, images)
     if args.output_schema:
@@ -49,19 +49,19 @@ def _one_turn(setup: Setup, args: Namespace, images: tuple[Path, ...]) -> int:
     if seconds and waited > 1:  # the wait for input counts towards the limit
         agent.configure(max_seconds=max(round(seconds - waited, 1), 0.1))
 
-    async def start(agent: "Agent") -> AsyncGenerator["Event", None]:
+    async def prepare(agent: "Agent") -> AsyncGenerator["Event", None]:
         text = await agent.expand(args.text) if args.text.startswith("/") else None
         prompt = "\n\n".join(filter(None, [text or args.text, piped])) or None
-        async with aclosing(agent.run(prompt, images=images, output=schema)) as events:
-            async for event in events:
-                yield event
+        return agent.run(prompt, images=images, output=schema)
 
-    return asyncio.run(headless(agent, start, args.json, structured=schema is not None))
+    return asyncio.run(
+        headless(agent, prepare, args.json, structured=schema is not None)
+    )
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
     try:
-        schema = json.loads(path.expanduser().read_bytes())
+        schema = json.loads(typed_path(path).read_bytes())
     except OSError as error:
         raise ConfigError(
             f"The output schema {path} cannot be read: {error.strerror}."

@@ -5,7 +5,7 @@ from argparse import Namespace
 import shtab
 
 from harness.cli.arguments import COMMANDS, parser
-from harness.config.providers import PROVIDERS
+from harness.config.providers import APIS, PROVIDERS
 from harness.config.settings import SANDBOXES, Mode
 from harness.core.errors import ConfigError
 
@@ -18,9 +18,9 @@ def run(args: Namespace) -> int:
         raise ConfigError(
             f"There is completion for {', '.join(SHELLS)}; not for {args.text!r}."
         )
-    choices = {
+    choices: dict[str, list[str]] = {
         "provider": list(PROVIDERS),
-        "api": ["chat", "responses", "messages"],
+        "api": list(APIS),
         "mode": [mode.value for mode in Mode],
         "sandbox": list(SANDBOXES),
     }

@@ -30,11 +30,13 @@ def run(args: Namespace) -> int:
 
             repl = Repl(setup, demo.model(WORD_SECONDS))
             return asyncio.run(repl.run(demo.TASK, once=demo.start))
-        from harness.cli.headless import headless
+        from harness.cli.headless import at_once, headless
 
         agent = setup.agent(demo.model(0))
         agent.approve = _yes
-        return asyncio.run(headless(agent, demo.start, args.json, lasting=False))
+        return asyncio.run(
+            headless(agent, at_once(demo.start), args.json, lasting=False)
+        )
 
 
 async def _yes(request: ApprovalRequest) -> bool:

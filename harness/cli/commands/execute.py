@@ -2,16 +2,16 @@
 
 import sys
 from argparse import Namespace
-from pathlib import Path
 
 from harness.cli.launch import one_turn, setup_from, with_key
 from harness.features import plan as plans
 from harness.util.text import visible
+from harness.util.workspace import typed_path
 
 
 def run(args: Namespace) -> int:
     setup = setup_from(args)
-    path = Path(args.text).expanduser()
+    path = typed_path(args.text)
     if not path.exists():
         path = setup.workspace / path
     plan = plans.load(path, setup.workspace, setup.state)

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import takewhile, zip_longest
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,7 +21,7 @@ from harness.session.history import History
 from harness.session.records import Record
 from harness.session.session import fold
 from harness.util.text import brief
-from harness.util.workspace import open_workspace
+from harness.util.workspace import open_workspace, typed_path
 
 Folder = str | os.PathLike[str]
 STOPPED_FROM_OUTSIDE = ("interrupted", "error", "budget")
@@ -45,6 +45,16 @@ class _Conclusion:
 
     kind: Literal["step", "decision", "outcome", "end"]
     words: str
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A turn's first run or a continuation, with all that its decisions rest on."""
+
+    history: History
+    policy: Policy
+    began: records.Began
+    records: list[Record]
 
 
 STOPS = _Conclusion("end", "the turn stops")
@@ -80,7 +90,10 @@ class _Memory:
 
 
 def _is_milestone(record: Record) -> bool:
-    return isinstance(record, records.Replied | records.Checked)
+    """Whether a message of the user's that came before it must not come after."""
+    if isinstance(record, records.Hooked):
+        return record.event == "Stop"
+    return isinstance(record, records.Replied | records.Checked | records.Validated)
 
 
 async def replay_session(
@@ -98,23 +111,18 @@ async def replay_session(
     """
     path = _journal_of(session, workspace, state_dir)
     recorded = journal.read(path).records
-    root = fold(path, recorded).workspace
+    fold(path, recorded)  # names any damage
     given = {
         name: value
         for name, value in {"mode": mode, **options}.items()
         if value is not None
     }
     overrides = {name: getattr(Settings.of(given), name) for name in given}
-    policy = Policy(PathWall(root or "/", "", os.devnull, ()))
     steps = decisions = 0
-    for before, began, run in _runs(recorded):
-        history = fold(path, [recorded[0], *before])
-        prompt = brief(history.turns[-1].prompt, 60)
-        tape = Tape(run, policy)
-        memory = _Memory(history, run)
-        await _rerun(memory, tape, began, policy, overrides)
-        policy = tape.last_policy
-        for was, now in _paired(_conclusions(run), _conclusions(memory.made)):
+    for run in _runs(recorded):
+        prompt = brief(run.history.turns[-1].prompt, 60)
+        replayed = await _rerun(run, overrides)
+        for was, now in _paired(_conclusions(run.records), _conclusions(replayed)):
             if was != now:
                 divergence = f"In the turn {prompt!r}:\n  recorded: {was.words}\n  replayed: {now.words}"
                 return ReplayResult(steps, decisions, divergence)
@@ -129,50 +137,40 @@ def _journal_of(
     name = os.fspath(session) if session else None
     if name and name.endswith(".jsonl"):
         return Path(name)
-    folder = Path(state).expanduser() if state else default_state_dir()
+    folder = typed_path(state) if state else default_state_dir()
     return catalog.find(folder, open_workspace(workspace), name).path
 
 
-def _runs(
-    recorded: list[Record],
-) -> Iterator[tuple[list[Record], records.Began, list[Record]]]:
-    """Each run, behind the earlier records of its own turn: all that the loop's decisions rest on."""
-    turns: list[list[Record]] = [[]]
-    undone: list[list[Record] | None] = []
+def _runs(recorded: list[Record]) -> Iterator[_Run]:
+    history = History()
+    policy = Policy(PathWall("/", "", os.devnull, ()))  # no call is judged by this one
     for position, record in enumerate(recorded):
-        match record:
-            case records.Undone():
-                undone.append(None if record.files_only else turns.pop())
-            case records.Redone():
-                turns += filter(None, [undone.pop()])
-            case records.Prompted():
-                turns.append([record])
-            case records.Compacted():
-                pass
-            case records.Began():
-                later = recorded[position + 1 :]
-                run = takewhile(lambda each: not isinstance(each, ENDS_A_RUN), later)
-                yield list(turns[-1]), record, list(run)
-                turns[-1].append(record)
-            case _:
-                turns[-1].append(record)
+        if isinstance(record, records.PolicyChanged):
+            policy = record.policy
+        if isinstance(record, records.Began):
+            later = islice(recorded, position + 1, None)
+            run = takewhile(lambda each: not isinstance(each, ENDS_A_RUN), later)
+            yield _Run(history.branch(), policy, record, list(run))
+        history.apply(record)
 
 
-async def _rerun(
-    memory: _Memory, tape: Tape, began: records.Began, policy: Policy, overrides: Json
-) -> None:
+async def _rerun(run: _Run, overrides: Json) -> list[Record]:
+    """The records that the loop makes this time."""
+
     async def begin() -> None:
         pass  # the prompt is in the history already
 
+    tape, memory = Tape(run.records, run.policy), _Memory(run.history, run.records)
     # A replay takes no time worth limiting.
-    terms = replace(began.terms, max_seconds=None, **_known_to(Terms, overrides))
-    rules = RecordedRules(terms, policy, _known_to(Policy, overrides))
-    executor = RecordedExecutor(tape, memory, rules, began.tools)
+    terms = replace(run.began.terms, max_seconds=None, **_known_to(Terms, overrides))
+    rules = RecordedRules(terms, run.policy, _known_to(Policy, overrides))
+    executor = RecordedExecutor(tape, memory, rules, run.began.tools)
     channel = Channel()
     loop = Loop(memory, tape, executor, executor.gate, channel, memory.steering)
     channel.start(loop.run(begin))
     async for _ in channel.events():
         pass
+    return memory.made
 
 
 def _known_to(kind: type[Terms | Policy], overrides: Json) -> Json:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from harness.config.terms import Terms
+from harness.config.terms import Task, Terms
 from harness.core.approval import Answer, ApprovalRequest
 from harness.core.errors import ToolError
 from harness.core.events import Emit
@@ -16,6 +16,7 @@ from harness.core.messages import Call, Json, Reply, ToolSpec
 from harness.core.views import Rule, RuleKind
 from harness.loop.dispatch import REPEATED
 from harness.loop.gate import NOBODY, Gate
+from harness.loop.output import Misfit
 from harness.loop.seams import Closing, HookPermission, Work
 from harness.safety.effects import Risk
 from harness.safety.policy import Policy
@@ -32,16 +33,14 @@ class Tape:
 
     def __init__(self, run: Sequence[Record], policy: Policy) -> None:
         self._queues: defaultdict[tuple[type, str], deque[Record]] = defaultdict(deque)
-        self.policies: dict[
-            int, Policy
-        ] = {}  # in force at each decision, by its identity
+        # The one in force at each record, by that record's identity.
+        self.policies: dict[int, Policy] = {}
         for record in run:
             if isinstance(record, records.PolicyChanged):
                 policy = record.policy
             self.policies[id(record)] = policy
             if not _is_scope_verdict(record):  # the loop finds that anew
                 self._queues[type(record), _key(record)].append(record)
-        self.last_policy = policy
 
     def peek(self, kind: type[R], key: str = "") -> R | None:
         queue = self._queues[kind, key]
@@ -172,6 +171,11 @@ class RecordedExecutor:
         if checked.ran:
             self._apply_changes(CHECK)
         return checked
+
+    def parse(self, answer: str, task: Task) -> object:
+        if problem := self._tape.take(records.Validated).problem:
+            raise Misfit(problem)
+        return None
 
     async def fire(self, event: HookEvent) -> HookVerdict | None:
         key = event.name + (event.call.id if event.call else "")
