@@ -60,6 +60,7 @@ class CallDraft:
         params = json_object(text)
         if params is None and not cut:
             params = self._recovered(text)
+        self.fragments.clear()  # they can be megabytes
         fault = self.fault
         if params is None and not fault:
             fault = CUT if cut else _not_an_object(text)

@@ -1,7 +1,7 @@
 """What a server tells of its models."""
 
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Protocol
 from urllib.parse import quote
 
 from harness.config.connection import Connection
@@ -18,7 +18,9 @@ WINDOW_FIELDS = (
     "n_ctx",
 )
 
-Lookup = Callable[[str], Awaitable[Json]]
+
+class Lookup(Protocol):
+    async def __call__(self, url: str, question: Json | None = None) -> Json: ...
 
 
 class Catalog:
@@ -26,6 +28,9 @@ class Catalog:
         self._to = to
         self._lookup = lookup
         self._descriptions: dict[str, Json] = {}
+        self._blind: dict[str, bool] = {}
+        # A local server's own API lies beside /v1.
+        self._root = to.base_url.partition("?")[0].removesuffix("/v1")
 
     async def names(self) -> list[str]:
         return [str(row["id"]) for row in await self._listed() if "id" in row]
@@ -59,6 +64,15 @@ class Catalog:
             efforts=_supported(effort) if effort else None,
         )
 
+    async def is_blind(self, model: str) -> bool:
+        """Ollama drops images in silence where other servers refuse them, so it is asked."""
+        if not self._to.base_url.startswith("http:"):
+            return False
+        if model not in self._blind:
+            told = await self._ollama_capabilities(model)
+            self._blind[model] = isinstance(told, list) and "vision" not in told
+        return self._blind[model]
+
     async def _description(self, model: str) -> Json:
         if model not in self._descriptions:
             address = self._to.address(f"/models/{quote(model, safe='')}")
@@ -75,9 +89,13 @@ class Catalog:
         return _window(rows)
 
     async def _own_listing(self, path: str) -> list[Json]:
-        """The models in a local server's own API, which lies beside /v1."""
-        root = self._to.base_url.partition("?")[0].removesuffix("/v1")
-        return _rows(await self._lookup(root + path), "models")
+        return _rows(await self._lookup(self._root + path), "models")
+
+    async def _ollama_capabilities(self, model: str) -> Any:
+        if "version" not in await self._lookup(f"{self._root}/api/version"):
+            return None
+        shown = await self._lookup(f"{self._root}/api/show", {"model": model})
+        return shown.get("capabilities")
 
     async def _ollama_window(self, model: str) -> int | None:
         """Ollama tells the size that it really uses only once the model is loaded."""

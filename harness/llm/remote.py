@@ -20,11 +20,11 @@ from harness.llm.catalog import Catalog
 from harness.llm.faults import Rejection, UnknownModel, Unreachable
 from harness.llm.interface import Client, ContextSize
 from harness.llm.relay import Patience, relay
-from harness.llm.retries import mend, wait_to_retry
+from harness.llm.retries import cannot_see, mend, wait_to_retry
 from harness.llm.usage import estimate
 from harness.llm.wire.chat import ChatEncoder
 from harness.llm.wire.dialect import Dialect
-from harness.llm.wire.encoder import Encoder
+from harness.llm.wire.encoder import Encoder, images_in
 from harness.llm.wire.messages import MessagesEncoder
 from harness.llm.wire.responses import ResponsesEncoder
 from harness.util.text import some
@@ -139,28 +139,43 @@ class OpenAIClient(Client):
     async def complete(self, request: Request, emit: Emit) -> Reply:
         attempt = 1
         encoder = self._encoder
+        remarks: list[str] = []  # told only once the change has proved to be the cure
         while True:
-            self.model = self.model or await self._only_model()
-            model = self.model or DEFAULT_MODEL
-            if encoder is None or encoder.dialect.origin.model != model:
-                encoder = await self._first_encoder(model)
+            encoder = await self._encoder_for(request, encoder, remarks)
             body = encoder.body(request)
             try:
-                return await self._attempt(encoder, request, body, emit)
+                reply = await self._attempt(encoder, request, body, emit)
+                break
             except Unreachable as cause:
                 # Worth another try only if the server was there a moment ago.
                 error = ModelError(str(cause), transient=attempt > 1)
             except Rejection as rejection:
                 if mended := mend(encoder, rejection, request, body):
-                    if mended.remark:
-                        await emit(notice(mended.remark))
                     encoder = type(encoder)(mended.dialect)
+                    remarks.append(mended.remark)
                     continue
-                error = rejection.explain(self.host, model)
+                error = rejection.explain(self.host, encoder.dialect.origin.model)
             except ModelError as failure:
                 error = failure
             await wait_to_retry(error, attempt, self.attempts, self.backoff, emit)
             attempt += 1
+        for remark in filter(None, remarks):
+            await emit(notice(remark))
+        return reply
+
+    async def _encoder_for(
+        self, request: Request, last: Encoder | None, remarks: list[str]
+    ) -> Encoder:
+        """`last`, unless the model has changed or is known not to see a new image."""
+        self.model = self.model or await self._only_model()
+        model = self.model or DEFAULT_MODEL
+        if last is None or last.dialect.origin.model != model:
+            last = await self._first_encoder(model)
+        blind = last.dialect.without_parts(images_in(request))
+        if blind is None or not await self._catalog.is_blind(model):
+            return last
+        remarks.append(cannot_see(model, "it has no vision"))
+        return type(last)(blind)
 
     async def _attempt(
         self, encoder: Encoder, request: Request, body: bytes, emit: Emit
@@ -231,9 +246,9 @@ class OpenAIClient(Client):
             self._listings[model] = found
         return self._listings.get(model)
 
-    async def _lookup(self, url: str) -> Json:
+    async def _lookup(self, url: str, question: Json | None = None) -> Json:
         transport = await self._connect()
-        return await transport.lookup(url)
+        return await transport.lookup(url, question)
 
     def _current_transport(self) -> "Transport | None":
         transport = self._transport

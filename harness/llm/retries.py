@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from harness.core.errors import ModelError
 from harness.core.events import Emit
-from harness.core.messages import Image, Request
+from harness.core.messages import Request
 from harness.llm.faults import Rejection
 from harness.llm.wire.dialect import EFFORTS, Dialect
-from harness.llm.wire.encoder import Encoder, shown
+from harness.llm.wire.encoder import Encoder, images_in
 
 LONGEST_WAIT = 300
 # As OpenRouter says it with a 404, and llama.cpp and Ollama with a 500.
@@ -48,15 +48,14 @@ def _without_images(
     """Servers refuse images in too many words to list, so any unexplained 400 counts."""
     if not (rejection.invalid or rejection.says(CANNOT_SEE)):
         return None
-    parts = (part for message in request.messages for part in shown(message))
-    blind = dialect.without_parts(part for part in parts if isinstance(part, Image))
+    blind = dialect.without_parts(images_in(request))
     if blind is None:
         return None
-    return Mended(
-        blind,
-        f"{dialect.origin.model} refused a request with an image ({rejection.text}); "
-        "it gets a text placeholder instead.",
-    )
+    return Mended(blind, cannot_see(dialect.origin.model, rejection.text))
+
+
+def cannot_see(model: str, why: str) -> str:
+    return f"{model} cannot take an image ({why}), so it got a text placeholder."
 
 
 async def wait_to_retry(

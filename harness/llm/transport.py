@@ -9,6 +9,7 @@ import ssl
 import weakref
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -68,15 +69,16 @@ class Transport:
                 async for piece in pieces:
                     yield piece
 
-    async def lookup(self, url: str) -> Json:
+    async def lookup(self, url: str, question: Json | None) -> Json:
         """The JSON object at `url`; an empty one if the server does not give it."""
+        options: openai.RequestOptions = {
+            "headers": self._headers,
+            "timeout": LOOKUP_SECONDS,
+        }
         try:
             with self._lend() as sdk:
-                response = await sdk.get(
-                    url,
-                    cast_to=httpx2.Response,
-                    options={"headers": self._headers, "timeout": LOOKUP_SECONDS},
-                )
+                ask = partial(sdk.post, body=question) if question else sdk.get
+                response = await ask(url, cast_to=httpx2.Response, options=options)
             found = response.json()
         except (openai.APIError, ValueError):
             return {}

@@ -1,17 +1,16 @@
 """Counts of tokens: estimated, read from a server's report, and added up."""
 
-import json
 from collections.abc import Iterable
 
 from harness.core.events import Usage
-from harness.core.messages import Reply, Request
+from harness.core.messages import Reply, Request, json_length
 
 BYTES_PER_TOKEN = 4
 
 
 def estimate(request: Request, reply: Reply) -> Usage:
     """Usage for a reply that came with none, marked as an estimate."""
-    arguments = sum(len(json.dumps(call.params)) for call in reply.calls)
+    arguments = sum(json_length(call.params) for call in reply.calls)
     output = len(reply.reasoning) + len(reply.text) + arguments
     return {
         "input": request.size // BYTES_PER_TOKEN,

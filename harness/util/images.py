@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,8 @@ def load_image(data: bytes, name: str) -> Image:
         raise HarnessError(f"{name} is not a PNG, JPEG, GIF, WebP, BMP or TIFF image.")
     if len(data) > MOST_FILE_BYTES:
         raise HarnessError(f"{name} is larger than {MOST_FILE_BYTES // 10**6} MB.")
+    if kind == "PNG":
+        data = _without_damaged_extras(data)
     try:
         with _opened(data, kind) as picture:
             return _within_limits(picture, data, kind, name)
@@ -60,6 +63,20 @@ def _format(head: bytes) -> str | None:
         if re.match(signature, head, re.DOTALL):
             return kind
     return None
+
+
+def _without_damaged_extras(png: bytes) -> bytes:
+    """Viewers skip an optional chunk whose checksum is wrong, where Pillow gives up."""
+    kept = bytearray(png[:8])
+    start = 8
+    while png[start + 4 : start + 8].isalpha():
+        end = start + 12 + int.from_bytes(png[start : start + 4])
+        chunk = png[start:end]
+        optional = chunk[4:5].islower()
+        if not optional or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+        start = end
+    return bytes(kept + png[start:])
 
 
 def _opened(data: bytes, kind: str) -> "Picture":

@@ -128,3 +128,11 @@ async def test_a_misspelt_effort_is_an_error(api, server, connect):
     with pytest.raises(ModelError, match="hihg"):
         await Talk(connect(api, effort="hihg")).say()
     assert all(b"hihg" in sent.raw for sent in server.log)
+
+
+async def test_a_model_that_cannot_think_goes_on_without(api, server, connect):
+    server.replies = [Refusal(400, '"m" does not support thinking'), "a"]
+    talk = Talk(connect(api, effort="high"))
+    await talk.say()
+    assert b"high" not in server.log[-1].raw
+    assert "going on without" in talk.notices[0]

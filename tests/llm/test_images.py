@@ -76,6 +76,23 @@ async def test_an_image_is_kept_when_it_was_not_the_cause(server, connect):
         await talk.say(images=[png()])
     await talk.ask()
     assert was_sent(png(), server)
+    assert talk.notices == []
+
+
+@pytest.mark.parametrize(("capability", "images"), [("vision", 1), ("tools", 0)])
+async def test_ollama_is_asked_whether_the_model_sees(
+    capability, images, server, connect
+):
+    server.pages = {
+        "/api/version": {"version": "1"},
+        "/api/show": {"capabilities": [capability]},
+    }
+    server.replies = ["a", "b"]
+    talk = Talk(connect())
+    await talk.say(images=[png()])
+    await talk.say()
+    assert len(server.images()) == images
+    assert len(talk.notices) == 1 - images
 
 
 async def test_a_busy_server_still_gets_the_image(server, connect):

@@ -5,7 +5,7 @@ import pytest
 from harness.core.errors import ModelError
 from harness.core.messages import Text, Thinking
 from harness.llm.faults import Rejection
-from tests.llm.talk import calls_of, reply_of
+from tests.llm.talk import Talk, calls_of, reply_of
 from tests.support.server_answers import event
 from tests.support.server_responses import added, delta, done, end
 
@@ -133,3 +133,9 @@ def test_an_error_may_follow_a_good_status(piece):
 def test_a_stream_without_its_end_was_cut():
     with pytest.raises(ModelError, match="cut off"):
         read(added(0, **CALL), done(0, **CALL, arguments="{}"))
+
+
+async def test_a_reply_that_used_up_the_limit_was_cut(server, connect):
+    server.replies = [[done(0, **MESSAGE), end(usage={"output_tokens": 3})]]
+    reply = await Talk(connect("responses", max_output_tokens=3)).say()
+    assert reply.finish == "length"

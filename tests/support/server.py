@@ -69,6 +69,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path in self.server.pages:
+            self.do_GET()
+            return
         request = json.loads(raw)
         received = Received(request, raw, self.headers, self.client_address, self.path)
         self.server.log.append(received)
@@ -128,7 +131,7 @@ class Server(ThreadingHTTPServer):
         self.respond = lambda request: Refusal(400, "the test has no reply left")
         self.log = []
         self.rejected = []
-        self.pages = {}  # the JSON to give for a GET, by path
+        self.pages = {}  # the JSON to give at other paths
         self.thinking = False  # demand reasoning back, as DeepSeek does
         self.blind = False  # refuse images
         self.window = None  # refuse a request of more tokens

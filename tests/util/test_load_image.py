@@ -80,3 +80,9 @@ def test_what_is_no_image_is_refused():
 @pytest.mark.parametrize("text", [b"BMW sold more cars", b"GIF is a format", b""])
 def test_text_is_not_taken_for_an_image(text):
     assert not is_image(text)
+
+
+def test_an_optional_chunk_with_a_wrong_checksum_is_left_out():
+    sound = saved(noise(4, 4))
+    damaged = sound[:33] + struct.pack(">I", 3) + b"tEXta\0b" + bytes(4) + sound[33:]
+    assert load_image(damaged, "a").data == sound

@@ -8,6 +8,7 @@ from harness.core.messages import Image, Origin, Request, Thinking
 from harness.llm.faults import Rejection
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+CANNOT_THINK = "does not support thinking"  # as Ollama says it
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Dialect:
         """The nearest effort that the server offers in place of the one it refused."""
         if self.effort not in EFFORTS:
             return None
+        if rejection.says(CANNOT_THINK):
+            return replace(self, effort=None)
         named = {level for level in EFFORTS if rejection.says(rf"\b{level}\b")}
         about_the_value = self.effort in named and rejection.says("supported values")
         if not (about_the_value or rejection.says("effort")):

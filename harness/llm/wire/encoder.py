@@ -111,6 +111,15 @@ def shown(message: Message) -> Iterator[Text | Image]:
             yield part
 
 
+def images_in(request: Request) -> Iterator[Image]:
+    for message in request.messages:
+        for part in message.parts:
+            if isinstance(part, Result):
+                yield from part.images
+            elif isinstance(part, Image):
+                yield part
+
+
 def spoken(message: Message) -> str:
     """The text of an assistant message, as it goes back."""
     texts = message.only(Text)

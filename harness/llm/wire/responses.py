@@ -48,7 +48,7 @@ class ResponsesEncoder(Encoder):
         self._cache: WeakKeyDictionary[Message, list[bytes]] = WeakKeyDictionary()
 
     def decoder(self, request: Request, unopened: bool) -> ResponsesDecoder:
-        return ResponsesDecoder(unopened)
+        return ResponsesDecoder(unopened, self.dialect.max_output_tokens)
 
     def body(self, request: Request) -> bytes:
         dialect = self.dialect

@@ -16,8 +16,9 @@ BETWEEN_SUMMARIES = "\n\n"
 class ResponsesDecoder(Decoder):
     """Items are known by their `output_index`, since some gateways keep changing ids."""
 
-    def __init__(self, unopened: bool = False) -> None:
+    def __init__(self, unopened: bool = False, limit: int | None = None) -> None:
         super().__init__(unopened)
+        self._limit = limit
         self._uses: Counter[Hashable] = Counter()  # some servers reuse an index
         self._refused = False
         self._report: Json = {}
@@ -138,10 +139,14 @@ class ResponsesDecoder(Decoder):
         self._report = response.get("usage") or {}
         self._ended = True
         reason = (response.get("incomplete_details") or {}).get("reason")
+        # Ollama calls a reply completed even when the limit ended it.
+        at_limit = count(self._report, "output_tokens") == self._limit
         if self._refused or reason == "content_filter":
             self.finish = "refusal"
+        elif status == "incomplete" or at_limit:
+            self.finish = "length"
         else:
-            self.finish = "length" if status == "incomplete" else "stop"
+            self.finish = "stop"
 
     def _usage(self) -> Usage | None:
         report = self._report

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness.core.messages import Json, Thinking
 from harness.llm.faults import Rejection
-from harness.llm.wire.dialect import EFFORTS, Dialect, nearest_effort
+from harness.llm.wire.dialect import CANNOT_THINK, EFFORTS, Dialect, nearest_effort
 
 TYPES = frozenset({"adaptive", "enabled", "disabled"})
 LEVELS = frozenset({"low", "medium", "high", "xhigh", "max"})
@@ -60,6 +60,8 @@ def mended(dialect: Dialect, rejection: Rejection) -> Dialect | None:
     if sent and rejection.says("thinking") and rejection.says(sent["type"]):
         return dialect.without(sent["type"])
     other = dialect.with_other_effort(rejection)
+    if rejection.says(CANNOT_THINK):
+        return other
     if other is None or "output_config" in dialect.dropped:
         return None
     # A model that takes no level may still take a budget.
