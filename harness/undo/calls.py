@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from harness.core.changes import Change, Footprint, Mark
 from harness.undo import coverage, disk, presence, rebuildable, states, writes
@@ -40,7 +41,8 @@ class Calls:
         self._log = Log(store)
         self._accounted = 0  # the scan up to which footprints have told of everything
         self._idle = Sorting()  # what jobs may have changed before the open call
-        self._root: int | None = None
+        self._root: int | None = None  # the workspace, open for the length of a call
+        self._root_was = ""
 
     def begin(self, stop: threading.Event, jobs: bool) -> Mark:
         self._here.ended()
@@ -91,17 +93,40 @@ class Calls:
         sorting.spare_busy(writers.among(sorting.files))
         if not late:
             sorting.rebuilt |= self._rebuilt(call)
-        if emptied and self._root is not None:
-            mode = states.of_other(self._store.root, os.fstat(self._root))
-            sorting.files["."] = Change(mode, None)
+        sorting.files |= self._root_change(emptied)
         moved = refs.moved(sorting.git, self._refs_at(call.scan), self._refs_at(last))
         sorting.uncertain = self._idle.uncertain | sorting.uncertain
         sorting.rebuilt |= self._idle.rebuilt
         self._idle = Sorting()
         self._accounted = last
         self.close()
-        notes = self._unwitnessed(call, sorting) if late else []
+        notes = self._shut_folders(sorting)
+        if late:
+            notes += self._unwitnessed(call, sorting)
         return sorting.footprint(call.scan, moved, notes)
+
+    def _root_change(self, emptied: bool) -> dict[str, Change]:
+        if self._root is None:
+            return {}
+        now = None if emptied else self._root_state(self._root)
+        return {} if now == self._root_was else {".": Change(self._root_was, now)}
+
+    def _root_state(self, descriptor: int) -> str:
+        return states.of_other(self._store.root, os.fstat(descriptor))
+
+    def _shut_folders(self, sorting: Sorting) -> list[str]:
+        shut = [
+            path
+            for path, (_, after) in sorting.files.items()
+            if states.kind(after) == "d"
+            and not os.access(disk.absolute(self._store.root, path), os.R_OK | os.X_OK)
+        ]
+        if not shut:
+            return []
+        return [
+            f"A command made {some(shut)} unreadable, so what else it changed there "
+            "stays. `restore` has the earlier versions."
+        ]
 
     def _unwitnessed(self, call: Call, sorting: Sorting) -> list[str]:
         """A deletion leaves no time behind, so only a witness can tell whose it was."""
@@ -138,8 +163,9 @@ class Calls:
     def _hold_root(self) -> None:
         """A descriptor tells a workspace that was deleted from one that was renamed."""
         self.close()
-        if os.path.isdir(self._store.root):
+        with suppress(OSError):
             self._root = os.open(self._store.root, os.O_RDONLY | os.O_DIRECTORY)
+            self._root_was = self._root_state(self._root)
 
     def _root_was_deleted(self) -> bool:
         if self._root is None or os.path.lexists(self._store.root):

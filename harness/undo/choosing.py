@@ -40,7 +40,7 @@ def choose(changes: Mapping[str, Change], looker: Looker) -> Choice:
             continue
         if kind(after) == "x":
             after = looker.held_form(path, after) or after
-        now = looker.state(path, past_limit=kind(changes[path].after) == "x")
+        now = looker.state(path, insist=kind(changes[path].after) == "x")
         if now and after is None and _is_alias(looker.root, path, spellings):
             now = None
         if kind(after) == kind(now) == "x":

@@ -1,5 +1,6 @@
 """Looking at single paths, without a scan. Whatever is read is also kept."""
 
+import os
 import stat
 import threading
 
@@ -26,7 +27,8 @@ class Looker:
         self._known_as: dict[tuple[str, State], State] | None = None
         self._unlogged: dict[str, Change] = {}
 
-    def state(self, path: str, *, past_limit: bool = False) -> State:
+    def state(self, path: str, *, insist: bool = False) -> State:
+        """`insist` is for a file that is about to be overwritten: the limit gives way."""
         full = disk.absolute(self.root, path)
         info = self._paths.info(full)
         if info is None:
@@ -36,12 +38,22 @@ class Looker:
         known = self._picture.state(path, info)
         if kind(known) == "f":
             return known
-        if info.st_size >= LARGE and not self._fits(info.st_size, past_limit):
+        if info.st_size >= LARGE and not self._fits(info.st_size, insist):
             return states.of_unheld(states.PAST_LIMIT, info)
+        if insist and info.st_uid == os.geteuid() and not os.access(full, os.R_OK):
+            return self._unreadable(full, info)
         return self.intake.file(full, info)
 
-    def _fits(self, size: int, past_limit: bool) -> bool:
-        return size <= spare_room(self._store) and (past_limit or size <= self._limit)
+    def _unreadable(self, path: str, info: os.stat_result) -> str:
+        """A command took the permission away, and its owner can have it for a moment."""
+        os.chmod(path, info.st_mode | stat.S_IRUSR)
+        try:
+            return self.intake.file(path, info)
+        finally:
+            os.chmod(path, info.st_mode)
+
+    def _fits(self, size: int, insist: bool) -> bool:
+        return size <= spare_room(self._store) and (insist or size <= self._limit)
 
     def held_form(self, path: str, unheld: State) -> State:
         """The held state of a version that was past the limit, if it can be had.
@@ -55,7 +67,7 @@ class Looker:
         info = self._paths.info(disk.absolute(self.root, path))
         if info is None or not states.still_is(unheld, info):
             return None
-        state = self.state(path, past_limit=True)
+        state = self.state(path, insist=True)
         if kind(state) != "f":
             return None
         self._known_as[path, unheld] = state

@@ -11,7 +11,7 @@ from harness.core.changes import Change, State
 from harness.core.errors import UndoError
 from harness.undo import disk, states
 from harness.undo.states import kind
-from harness.undo.store import Store
+from harness.undo.store import FULL, Store
 from harness.util import atomic
 
 # They go with a folder that the turn made, since they were made from what was in it.
@@ -68,7 +68,7 @@ class Placing:
             try:
                 step(disk.absolute(self._store.root, path), self._moves[path])
             except OSError as error:
-                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                if error.errno in FULL:
                     raise UndoError(
                         f"The disk is full at {path}. "
                         "Free some space and run this again."

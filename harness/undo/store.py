@@ -1,5 +1,6 @@
 """One workspace's store: contents by blob id, its picture, and the log of changes."""
 
+import errno
 import hashlib
 import os
 import sqlite3
@@ -41,6 +42,7 @@ CREATE TABLE IF NOT EXISTS sessions (id TEXT PRIMARY KEY, since REAL);
 PRAGMA user_version = 1;
 COMMIT;
 """
+FULL = (errno.ENOSPC, errno.EDQUOT)
 NAME = "store.db"
 ROOT_FILE = "workspace"  # holds the path of the workspace
 
@@ -111,6 +113,8 @@ class Store:
             code = getattr(error, "sqlite_errorcode", None)
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 message += " Move that folder away to start a new one."
+            if code == sqlite3.SQLITE_FULL or getattr(error, "errno", 0) in FULL:
+                message += " Free some space and try again. Nothing is lost."
             raise SessionError(message) from None
 
     @contextmanager

@@ -62,7 +62,7 @@ def pick(path: str, kept: list[Kept], number: int | None) -> Kept:
 
 
 def bring_back(store: Store, looker: Looker, path: str, state: str) -> None:
-    now = looker.state(path, past_limit=True)
+    now = looker.state(path, insist=True)
     looker.flush()
     if why := states.reason(now):
         raise UndoError(f"What {path} holds now could not be kept: {why}.")

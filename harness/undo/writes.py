@@ -17,7 +17,7 @@ def prepare(path: str, data: bytes, looker: Looker, log: Log) -> Mark:
     """Keeps both contents of the file, and notes the folders that it needs."""
     root = looker.root
     target = relative(path, root)
-    before = looker.state(target, past_limit=True)
+    before = looker.state(target, insist=True)
     if states.reason(before) == states.PAST_LIMIT:
         raise SessionError(f"The disk has no room to keep {target} for undo.")
     blob = looker.intake.data(data)

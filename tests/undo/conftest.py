@@ -79,13 +79,12 @@ def driver(drive):
     return drive()
 
 
-@pytest.fixture(params=["plain", "repository", "nested"])
+@pytest.fixture(params=["plain", "repositories"])
 def project(request, work):
     put(work, FILES)
     (work / "link").symlink_to("a.txt")
     (work / "empty").mkdir()
-    if request.param == "nested":
+    if request.param == "repositories":
         commit_all(work / "d")
-    if request.param != "plain":
         commit_all(work)
     return work

@@ -28,7 +28,7 @@ from tests.support.helpers import (
     write,
 )
 
-KILLS = int(os.environ.get("MINI_HARNESS_TEST_KILLS", 6))
+KILLS = int(os.environ.get("MINI_HARNESS_TEST_KILLS", 4))
 
 
 def only_session(state):

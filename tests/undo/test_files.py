@@ -214,3 +214,9 @@ def test_a_tracker_can_be_used_again_after_it_was_closed(work, driver):
     driver.tracker.close()
     driver.undo(driver.run("rm a"))
     assert (work / "a").read_text() == "old"
+
+
+def test_the_workspaces_own_mode_goes_back(work, driver):
+    before = work.stat().st_mode
+    driver.undo(driver.run("chmod 777 ."))
+    assert work.stat().st_mode == before

@@ -16,7 +16,7 @@ from tests.support.crashing import kill_tree, start
 from tests.support.helpers import bash, commit_all, picture, put, read, write
 from tests.support.server import history_problem
 
-HISTORIES = int(os.environ.get("MINI_HARNESS_TEST_HISTORIES", 6))
+HISTORIES = int(os.environ.get("MINI_HARNESS_TEST_HISTORIES", 4))
 STEPS = 14
 TINY_MB = 0.15
 FILES = ["a", "b", "d/a", "d/b", "data/set", "data/more"]

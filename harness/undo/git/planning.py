@@ -144,7 +144,7 @@ class Planner:
                 (read(self._store, before), read(self._store, after))
                 for before, after in self._files.pop(path)
             ]
-            state = self._looker.state(path, past_limit=True)
+            state = self._looker.state(path, insist=True)
             self._looker.flush()
             data = read(self._store, state)
             merge = self._merged_index if name == "index" else self._merged_stash

@@ -27,7 +27,7 @@ def _contents(folder: str, looker: Looker) -> dict[str, State]:
     for inner, folders, files in os.walk(disk.absolute(looker.root, folder)):
         prefix = os.path.relpath(inner, looker.root)
         paths += (f"{prefix}/{name}" for name in folders + files)
-    found = {path: looker.state(path, past_limit=True) for path in paths}
+    found = {path: looker.state(path, insist=True) for path in paths}
     return {path: state for path, state in found.items() if state}
 
 
