@@ -7,27 +7,17 @@ from harness.cli.render.figures import cost, seconds
 from harness.cli.render.screen import Screen, styled
 from harness.core.changes import UndoResult
 from harness.core.events import Check, Event, FileStat, Summary, ToolCall
-from harness.util.text import brief, count, some
+from harness.features.controls import undo_facts, undo_warnings
+from harness.util.text import brief, count
 
 STAT_ROWS = 20
-NAMED_FILES = 200
 
 
 def report_undo(screen: Screen, result: UndoResult, verb: str) -> None:
-    """Names the files, since a save from the user's editor may be among them."""
-    screen.say(f"{verb}: {some(result.restored, NAMED_FILES) or 'no files.'}")
-    if result.repository:
-        screen.say(f"In git: {some(result.repository, 20)}")
-    if result.kept:
-        screen.say(f"Spared: {some(result.kept, 50)}")
-    if result.conflicts:
-        names = some(result.conflicts, 50)
-        screen.say(f"Conflicts, where your later changes stay: {names}", "yellow")
-    if result.not_restored:
-        left = [f"{path} ({why})" for path, why in result.not_restored.items()]
-        screen.say(f"Not covered, so left as they are: {some(left, 20)}", "yellow")
-    for note in result.notes:
-        screen.say(note, "yellow")
+    for fact in undo_facts(result, verb):
+        screen.say(fact)
+    for warning in undo_warnings(result):
+        screen.say(warning, "yellow")
 
 
 class Trace:

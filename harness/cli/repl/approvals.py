@@ -6,20 +6,10 @@ from harness.cli.render.calls import CallView
 from harness.cli.render.live import LiveView
 from harness.cli.terminal.base import Terminal
 from harness.core.approval import Answer, ApprovalRequest
+from harness.features.controls import describe_rules
 
 ONCE = "Allow? [Y]es [N]o [R]eason"
 ALWAYS = f"{ONCE} [A]lways [P]roject"
-
-
-def describe_rules(request: ApprovalRequest) -> str:
-    """The rules on offer in words, which need not repeat a command that is on screen."""
-    words = {
-        "edit": "all edits",
-        "look": "all commands that only look",
-        f"bash({request.preview} $)": "this exact command",
-        f"bash({request.preview})": "this command, with any arguments",
-    }
-    return ", ".join(words.get(rule, rule) for rule in request.always)
 
 
 async def approve(

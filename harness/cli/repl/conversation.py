@@ -11,6 +11,7 @@ from harness.cli.repl.waiting import Waiting
 from harness.cli.status import EXIT, Start
 from harness.config.settings import Mode
 from harness.core.errors import ConfigError, HarnessError
+from harness.features import controls
 from harness.util.text import brief, suggest
 
 
@@ -101,7 +102,7 @@ class Conversation:
 
     async def _run_command(self, line: str) -> None:
         chat = self._chat
-        name, argument = slash.split(line)
+        name, argument = controls.split(line)
         if command := slash.find(name):
             await command.run(chat, argument)
             return
@@ -136,7 +137,7 @@ class Conversation:
 
     def _overhear(self, line: str) -> None:
         """Takes a line that was sent during a turn."""
-        command = slash.find(slash.split(line)[0])
+        command = slash.find(controls.split(line)[0])
         # Behind a line that waits, a message waits too: it may be about that command's output.
         waits = line.startswith("!") or self._is_command(line) or bool(self._waiting)
         if waits and not (command and command.at_once):
@@ -154,7 +155,7 @@ class Conversation:
             with self._reporting_errors():
                 if command:
                     chat.echo("» ", line)
-                    await command.run(chat, slash.split(line)[1])
+                    await command.run(chat, controls.split(line)[1])
                     return
                 await mentions.attach(chat.agent, chat.screen, line)
                 if chat.turns.listening:

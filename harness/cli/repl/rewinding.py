@@ -4,7 +4,7 @@ from harness.cli.render.screen import Screen
 from harness.cli.render.trace import report_undo
 from harness.cli.terminal.base import Terminal
 from harness.core.changes import UndoResult
-from harness.util.text import brief, count
+from harness.features.controls import undo_headline
 
 
 async def choose_spared(terminal: Terminal, preview: UndoResult) -> list[str] | None:
@@ -17,10 +17,7 @@ async def choose_spared(terminal: Terminal, preview: UndoResult) -> list[str] | 
 
 
 def report_move(screen: Screen, result: UndoResult, verb: str) -> None:
-    what = repr(brief(result.prompt, 40))
-    if result.turns > 1:
-        what = f"{count(result.turns, 'turn')}, from {what}"
-    report_done(screen, result, f"{verb} {what}. Restored")
+    report_done(screen, result, undo_headline(result, verb))
 
 
 def report_done(screen: Screen, result: UndoResult, verb: str) -> None:

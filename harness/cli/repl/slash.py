@@ -9,6 +9,7 @@ from functools import cache
 from importlib import import_module
 
 from harness.cli.repl.chat import Chat
+from harness.features.controls import split
 
 PACKAGE = "harness.cli.repl.commands"
 _LIKE_A_NAME = re.compile(r"/[\w:-]*")
@@ -40,12 +41,6 @@ def find(name: str) -> Command | None:
         if name in (command.name, *command.aliases):
             return command
     return None
-
-
-def split(line: str) -> tuple[str, str]:
-    """A line's first word in lower case, and the rest."""
-    word, *rest = line.split(maxsplit=1) or [""]
-    return word.lower(), "".join(rest)
 
 
 def is_command(line: str, own_names: Collection[str] = ()) -> bool:

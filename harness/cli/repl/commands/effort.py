@@ -3,13 +3,12 @@
 from harness.cli.repl.chat import Chat
 from harness.cli.repl.slash import Command
 from harness.core.errors import ConfigError
-
-LEVELS = ["none", "low", "medium", "high"]  # most servers know these; some know more
+from harness.features.controls import EFFORTS
 
 
 async def run(chat: Chat, argument: str) -> None:
     if len(argument.split()) > 1:
-        raise ConfigError(f"A level is one word, such as {', '.join(LEVELS)}.")
+        raise ConfigError(f"A level is one word, such as {', '.join(EFFORTS)}.")
     level = argument.lower() or await _pick(chat)
     if level:
         chat.agent.configure(effort=level)
@@ -18,7 +17,7 @@ async def run(chat: Chat, argument: str) -> None:
 
 async def _pick(chat: Chat) -> str:
     effort = chat.agent.effort or "medium"
-    levels = list(dict.fromkeys([*LEVELS, effort]))
+    levels = list(dict.fromkeys([*EFFORTS, effort]))
     title = "How hard should the model think?"
     index = await chat.terminal.pick(title, levels, levels.index(effort))
     return "" if index is None else levels[index]

@@ -4,18 +4,18 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from harness.cli.repl import arguments
 from harness.cli.repl.chat import Chat
 from harness.cli.repl.slash import Command
 from harness.config.planfile import Plan
 from harness.core.errors import ConfigError
+from harness.features import controls
 from harness.features import plan as plans
 
 
 async def run(chat: Chat, argument: str) -> None:
     if not argument:
         raise ConfigError("Name the plan: /execute plans/NAME.md")
-    path = chat.agent.workspace / os.path.expanduser(arguments.path(argument))
+    path = chat.agent.workspace / os.path.expanduser(controls.path(argument))
     plan = await _approved(chat, path)
     if plan is None:
         chat.screen.say(f"Edit it as you like, then: /execute {argument}", "dim")

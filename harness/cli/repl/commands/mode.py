@@ -2,19 +2,14 @@
 
 from harness.cli.repl.chat import Chat
 from harness.cli.repl.slash import Command
-
-MEANINGS = {
-    "read": "only reads and searches",
-    "yn": "asks before each change or command",
-    "auto": "works unasked",
-}
+from harness.features.controls import MODES
 
 
 async def run(chat: Chat, argument: str) -> None:
     if argument:
         chat.agent.set_mode(argument.lower())
     mode = chat.agent.settings.mode
-    chat.screen.say(f"Mode {mode}: {MEANINGS[mode]}.")
+    chat.screen.say(f"Mode {mode}: {MODES[mode]}.")
 
 
 COMMAND = Command("/mode [read|yn|auto]", "show or change the mode", run, at_once=True)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 from harness.cli.repl.chat import Chat
-from harness.cli.repl.slash import Command, split
+from harness.cli.repl.slash import Command
 from harness.core.errors import ConfigError
 from harness.core.views import Rule, RuleKind
+from harness.features.controls import split
 
 USAGE = "/permissions allow|deny RULE [--project] adds a rule.\n/permissions remove [RULE] ends one."
 SOURCES = {

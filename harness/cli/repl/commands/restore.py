@@ -2,18 +2,18 @@
 
 import time
 
-from harness.cli.repl import arguments
 from harness.cli.repl.chat import Chat
 from harness.cli.repl.slash import Command
 from harness.core.changes import Version
+from harness.features import controls
 from harness.util.text import count
 
 
 async def run(chat: Chat, argument: str) -> None:
-    parser = arguments.Arguments("/restore PATH [--list] [--version N]")
-    parser.add_argument("PATH", type=arguments.path)
+    parser = controls.Arguments("/restore PATH [--list] [--version N]")
+    parser.add_argument("PATH", type=controls.path)
     parser.add_argument("--list", action="store_true")
-    parser.add_argument("--version", type=arguments.number)
+    parser.add_argument("--version", type=controls.number)
     given = parser.read(argument)
     if given.list:
         await _list(chat, given.PATH)
