@@ -1,0 +1,1 @@
+"""The editor front end: the Agent Client Protocol, version 1."""

@@ -1,0 +1,180 @@
+"""How a call looks in the editor: its title, kind, locations and content."""
+
+import json
+import os
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from acp import schema
+
+from harness.acp import diffs
+from harness.acp.markup import as_printed, fenced, plain
+from harness.core.approval import ApprovalRequest
+from harness.core.events import ToolResult
+from harness.core.messages import Json
+from harness.core.views import ToolUse
+from harness.util.diffing import unified
+from harness.util.text import brief, clip, visible, whole
+from harness.util.workspace import relative
+
+TITLE_LENGTH = 200
+OUTPUT_LENGTH = 16_000
+
+Kind = Literal["read", "edit", "search", "execute", "fetch", "other"]
+Status = Literal["pending", "in_progress", "completed", "failed"]
+Content = list[Any]  # the SDK's list is of a wider union than we make
+KINDS: dict[str, Kind] = {
+    "read": "read",
+    "write": "edit",
+    "edit": "edit",
+    "grep": "search",
+    "glob": "search",
+    "bash": "execute",
+    "fetch": "fetch",
+}
+
+
+def new_id() -> str:
+    """The model's ids can recur after an undo, while the editor still shows the old call."""
+    return uuid.uuid4().hex[:16]
+
+
+def one_line(title: str) -> str:
+    return visible(brief(title, TITLE_LENGTH))
+
+
+def markdown(text: str) -> schema.ContentToolCallContent:
+    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=text))
+
+
+def printed(output: str) -> Content:
+    text = clip(as_printed(output), OUTPUT_LENGTH)
+    return [markdown(fenced(text))] if text.strip() else []
+
+
+def location(path: str, line: int | None = None) -> schema.ToolCallLocation:
+    return schema.ToolCallLocation(path=whole(path), line=line)
+
+
+def _encodable(params: Json) -> Any:
+    """Half a surrogate pair, in a name or a value, would fail the whole update."""
+    return json.loads(whole(json.dumps(params, ensure_ascii=False)))
+
+
+@dataclass(frozen=True)
+class Call:
+    """`params` are the model's, so any of them may be missing or of the wrong type."""
+
+    tool: str
+    params: Json
+    workspace: Path
+    id: str = field(default_factory=new_id)
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS.get(self.tool, "other")
+
+    @property
+    def title(self) -> str:
+        return one_line(self._title()) or self.tool
+
+    def _title(self) -> str:
+        name = relative(self._path, self.workspace)
+        where = f" in {name}" if name not in ("", ".") else ""
+        match self.tool:
+            case "read" | "write" | "edit":
+                return f"{self.tool.title()} {name}"
+            case "grep":
+                return f"Search for {self._text('pattern')}{where}"
+            case "glob":
+                return f"Find {self._text('pattern')}{where}"
+            case "bash":
+                return self._text("command").strip().replace("\n", " ⏎ ")
+            case "fetch":
+                return f"Fetch {self._text('url')}"
+        return self.tool.removeprefix("mcp__").replace("__", ": ", 1)
+
+    def _text(self, name: str) -> str:
+        return whole(str(self.params.get(name, "")))
+
+    @property
+    def _path(self) -> str:
+        """Absolute; empty for a call that names no file of ours."""
+        given = self._text("path")
+        if not given or self.tool not in KINDS or "\0" in given:
+            return ""
+        return os.path.normpath(self.workspace / os.path.expanduser(given))
+
+    def _locations(self, diff: diffs.FileDiff) -> list[schema.ToolCallLocation]:
+        if diff.hunks:
+            return [location(self._path, hunk.first_change) for hunk in diff.hunks]
+        offset = self.params.get("offset")
+        line = offset if type(offset) is int and 0 < offset < 2**31 else None
+        return [location(self._path, line)] if self._path else []
+
+    def _changes(self, diff: diffs.FileDiff) -> Content:
+        hunks = [
+            schema.FileEditToolCallContent(
+                path=whole(self._path), old_text=hunk.before, new_text=hunk.after
+            )
+            for hunk in diff.hunks
+        ]
+        return [*hunks, *(markdown(plain(remark)) for remark in diff.remarks)]
+
+    def started(self) -> schema.ToolCallStart:
+        return schema.ToolCallStart(
+            tool_call_id=self.id,
+            title=self.title,
+            kind=self.kind,
+            status="in_progress",
+            locations=self._locations(diffs.FileDiff()),
+            raw_input=_encodable(self.params),
+        )
+
+    def now(
+        self, status: Status, content: Content | None = None
+    ) -> schema.ToolCallProgress:
+        return schema.ToolCallProgress(
+            tool_call_id=self.id, status=status, content=content
+        )
+
+    def question(self, request: ApprovalRequest) -> schema.ToolCallUpdate:
+        """Shows all that is asked for, however long."""
+        diff = diffs.parse(whole(request.preview) if self.kind == "edit" else "")
+        preview = request.preview or json.dumps(
+            request.params, indent=2, ensure_ascii=False
+        )
+        shown = self._changes(diff) or [markdown(fenced(preview))]
+        return schema.ToolCallUpdate(
+            tool_call_id=self.id,
+            title=self.title,
+            kind=self.kind,
+            status="pending",
+            locations=self._locations(diff),
+            content=[*shown, markdown(plain(f"This call {request.reason}."))],
+            raw_input=_encodable(request.params),
+        )
+
+    def finished(self, result: ToolResult) -> schema.ToolCallProgress:
+        diff = diffs.parse(whole(result["diff"]))
+        content = self._changes(diff) or printed(result["output"])
+        update = self.now("failed" if result["error"] else "completed", content)
+        update.locations = self._locations(diff)
+        return update
+
+    def recalled(self, use: ToolUse) -> schema.ToolCallStart:
+        """A call of an earlier turn, whole in one update."""
+        update = self.started()
+        update.status = "failed" if use.error else "completed"
+        changes = [] if use.error else self._changes(self._requested_change())
+        update.content = changes or printed(use.output)
+        return update
+
+    def _requested_change(self) -> diffs.FileDiff:
+        """The journal keeps no diffs, but an edit's arguments amount to one."""
+        if self.kind != "edit":
+            return diffs.FileDiff()
+        after = self._text("new_string" if self.tool == "edit" else "content")
+        return diffs.parse(unified(self._text("old_string"), after, "file"))

@@ -1,0 +1,136 @@
+"""The slash commands that the editor offers. Each of ours answers in Markdown."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from acp import schema
+
+from harness.acp.markup import fenced, plain
+from harness.agent import Agent
+from harness.core.changes import UndoResult
+from harness.core.errors import ConfigError
+from harness.core.views import CommandInfo
+from harness.features import controls
+from harness.util.text import clip, suggest, whole
+
+DIFF_LENGTH = 100_000
+CONTINUE = CommandInfo("continue", "Go on with a turn that stopped")
+_LIKE_A_NAME = re.compile(r"/[\w:-]+")
+
+
+@dataclass(frozen=True)
+class Command:
+    info: CommandInfo
+    run: Callable[[Agent, str], Awaitable[str]]  # given what follows the name
+    stoppable: bool = True  # False where files move, which the user must then be told
+
+
+async def _undo(agent: Agent, argument: str) -> str:
+    given = controls.undo_arguments(argument)
+    result = await agent.undo(given.N, keep=given.keep, files_only=given.files_only)
+    return _moved(result, "Undid the files of" if given.files_only else "Undid")
+
+
+async def _redo(agent: Agent, argument: str) -> str:
+    return _moved(await agent.redo(controls.redo_arguments(argument).N), "Redid")
+
+
+def _moved(result: UndoResult, verb: str) -> str:
+    lines = [
+        *controls.undo_facts(result, controls.undo_headline(result, verb)),
+        *controls.undo_warnings(result),
+    ]
+    if result.conflicts or result.not_restored:
+        lines.append("`mini-harness restore PATH --list` shows a file's kept versions.")
+    return plain("\n".join(lines))
+
+
+async def _diff(agent: Agent, argument: str) -> str:
+    if argument not in ("", "session"):
+        raise ConfigError("Use /diff for the last turn, or /diff session.")
+    text = await agent.diff(session=bool(argument))
+    if not text:
+        return "No file changed."
+    return fenced(clip(text.rstrip("\n"), DIFF_LENGTH), "diff")
+
+
+async def _compact(agent: Agent, argument: str) -> str:
+    return plain(await agent.compact() or "There is too little to compact.")
+
+
+async def _check(agent: Agent, argument: str) -> str:
+    if argument:
+        agent.configure(check=None if argument == "off" else argument)
+    if check := agent.settings.check:
+        return f"A turn is done when this passes:\n\n{fenced(check)}"
+    return "No check is set. `/check CMD` sets one."
+
+
+BUILT_IN = {
+    f"/{command.info.name}": command
+    for command in (
+        Command(
+            CommandInfo(
+                "undo",
+                "Take back the last turns, files and messages",
+                "[N] [--keep PATH] [--files-only]",
+            ),
+            _undo,
+            stoppable=False,
+        ),
+        Command(
+            CommandInfo("redo", "Put back what was undone", "[N]"),
+            _redo,
+            stoppable=False,
+        ),
+        Command(
+            CommandInfo("diff", "Show what the last turn changed", "[session]"), _diff
+        ),
+        Command(CommandInfo("compact", "Shrink the conversation now"), _compact),
+        Command(
+            CommandInfo(
+                "check", "Set the command that decides when work is done", "[CMD|off]"
+            ),
+            _check,
+        ),
+    )
+}
+
+
+def offered(agent: Agent) -> list[CommandInfo]:
+    """Ours come first, and hide a command file of the same name."""
+    own = [command.info for command in BUILT_IN.values()]
+    by_name: dict[str, CommandInfo] = {}
+    for info in (*own, CONTINUE, *agent.commands()):
+        by_name.setdefault(info.name.lower(), info)
+    return list(by_name.values())
+
+
+def announcement(agent: Agent) -> schema.AvailableCommandsUpdate:
+    available = [_available(info) for info in offered(agent)]
+    return schema.AvailableCommandsUpdate(available_commands=available)
+
+
+def _available(info: CommandInfo) -> schema.AvailableCommand:
+    command = schema.AvailableCommand(
+        name=whole(info.name), description=whole(info.description)
+    )
+    if info.argument_hint:
+        hint = schema.UnstructuredCommandInput(hint=whole(info.argument_hint))
+        command.input = schema.AvailableCommandInput(hint)
+    return command
+
+
+async def expanded(agent: Agent, text: str) -> str:
+    """The prompt that `text` stands for. One that starts with a path, such as /tmp, is itself."""
+    if not text.startswith("/"):
+        return text
+    if (prompt := await agent.expand(text)) is not None:
+        return prompt
+    word = text.split()[0]
+    if _LIKE_A_NAME.fullmatch(word) and not os.path.isdir(word):
+        names = [f"/{info.name}" for info in offered(agent)]
+        raise ConfigError(f"There is no command {word}.{suggest(word, names)}")
+    return text

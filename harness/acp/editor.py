@@ -1,0 +1,89 @@
+"""One session's line to the editor."""
+
+from typing import Literal
+
+import acp
+from acp import schema
+
+from harness.acp.markup import plain
+from harness.util.text import whole
+
+Update = (
+    schema.UserMessageChunk
+    | schema.AgentMessageChunk
+    | schema.AgentThoughtChunk
+    | schema.ToolCallStart
+    | schema.ToolCallProgress
+    | schema.AvailableCommandsUpdate
+    | schema.CurrentModeUpdate
+    | schema.ConfigOptionUpdate
+    | schema.SessionInfoUpdate
+    | schema.UsageUpdate
+)
+Speaker = Literal["user", "model", "reasoning", "harness"]
+Chunk = schema.UserMessageChunk | schema.AgentMessageChunk | schema.AgentThoughtChunk
+CHUNKS: dict[Speaker, type[Chunk]] = {
+    "user": schema.UserMessageChunk,
+    "model": schema.AgentMessageChunk,
+    "reasoning": schema.AgentThoughtChunk,
+    "harness": schema.AgentMessageChunk,
+}
+
+
+class Editor:
+    def __init__(self, client: acp.Client, session: str) -> None:
+        self._client = client
+        self._session = session
+        self._open_chunk: type[Chunk] | None = None  # the editor would add to this
+        self._paragraph_ended = False
+        self._known: dict[str, Update] = {}
+
+    async def send(self, update: Update) -> None:
+        if isinstance(update, schema.ToolCallStart):
+            self.begin_message()
+        await self._client.session_update(self._session, update)
+
+    async def keep_current(self, update: Update) -> None:
+        """Sends a piece of state, unless the editor has it already."""
+        if self._known.get(update.session_update) != update:
+            self.assume(update)
+            await self.send(update)
+
+    def assume(self, update: Update) -> None:
+        """Notes state that the editor gets in an answer."""
+        self._known[update.session_update] = update
+
+    async def write(self, speaker: Speaker, text: str) -> None:
+        """Goes on with the paragraph, unless that has ended."""
+        chunk = CHUNKS[speaker]
+        if self._paragraph_ended and chunk is self._open_chunk:
+            text = f"\n\n{text}"
+        self._open_chunk = chunk
+        self._paragraph_ended = False
+        await self.send(chunk(content=schema.TextContentBlock(text=whole(text))))
+
+    def end_paragraph(self) -> None:
+        self._paragraph_ended = True
+
+    def begin_message(self) -> None:
+        self._open_chunk = None
+
+    async def say(self, markdown: str, speaker: Speaker = "harness") -> None:
+        """A paragraph of its own."""
+        self.end_paragraph()
+        await self.write(speaker, markdown)
+        self.end_paragraph()
+
+    async def notify(self, text: str) -> None:
+        """A quotation, which sets the harness's words apart from the model's."""
+        lines = plain(text).split("\n")
+        await self.say("\n".join(f"> {line}".rstrip() for line in lines))
+
+    async def ask(
+        self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]
+    ) -> str | None:
+        """The id of the option that the user chose; None if they stopped the turn."""
+        answer = await self._client.request_permission(self._session, call, options)
+        if isinstance(answer.outcome, schema.AllowedOutcome):
+            return answer.outcome.option_id
+        return None

@@ -1,0 +1,134 @@
+"""Mode, model and effort, as the editor's options; and the key that the model needs."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from acp import schema
+
+from harness.acp.auth import require_key
+from harness.agent import Agent
+from harness.config.providers import same_endpoint
+from harness.core.errors import ConfigError, HarnessError
+from harness.features.controls import EFFORTS, MODES
+from harness.features.setup import Setup
+from harness.util.text import whole
+
+DEFAULT = "default"  # no model or effort is named, so the server chooses
+MODE_NAMES = {"read": "Read only", "yn": "Ask first", "auto": "Auto"}
+
+
+class Options:
+    def __init__(self, agent: Agent, setup: Setup, reload: Callable[[], Setup]) -> None:
+        self._agent = agent
+        self._setup = setup
+        self._reload = reload
+        self._models: list[str] = []
+
+    def modes(self) -> schema.SessionModeState:
+        """For editors that know modes but no options."""
+        available = [
+            schema.SessionMode(
+                id=each.value, name=each.name, description=each.description
+            )
+            for each in _mode_choices()
+        ]
+        return schema.SessionModeState(
+            current_mode_id=self._agent.settings.mode.value, available_modes=available
+        )
+
+    def listed(self) -> list[Any]:
+        agent, configured = self._agent, self._setup.connection
+        model = agent.model or DEFAULT
+        effort = agent.effort or DEFAULT
+        models = sorted({model, configured.model or model, *self._models})
+        efforts = [DEFAULT, *EFFORTS, configured.effort or effort, effort]
+        return [
+            _select("mode", "mode", agent.settings.mode.value, _mode_choices()),
+            _select("model", "model", model, _choices(models)),
+            _select("effort", "thought_level", effort, _choices(efforts)),
+        ]
+
+    def choose(self, option: str, value: str | bool) -> None:
+        """Takes a model or effort that is not listed too, as servers know more than they list."""
+        if not isinstance(value, str) or not value.strip():
+            raise ConfigError(f"The value of {option} must be a name.")
+        named = None if value == DEFAULT else value
+        match option:
+            case "mode":
+                self._agent.set_mode(value)
+            case "model":
+                self._connect(self._setup, named, self._agent.effort)
+            case "effort":
+                self._connect(self._setup, self._agent.model, named)
+            case _:
+                raise ConfigError(
+                    f"There is no option {option!r}. There are mode, model and effort."
+                )
+
+    @property
+    def has_key(self) -> bool:
+        return not self._setup.connection.missing_key
+
+    async def find_models(self) -> None:
+        with suppress(HarnessError):  # the first prompt reports it
+            self._models = await self._agent.models()
+
+    def take_up_key(self) -> bool:
+        """Whether a key was saved or corrected meanwhile. Raises while there is none."""
+        try:
+            fresh = self._reload()
+        except ConfigError:
+            if self.has_key:  # the user may be in the middle of editing the file
+                return False
+            raise
+        old, new = self._setup.connection, fresh.connection
+        if not self.has_key:
+            require_key(new)
+            self._connect(fresh, new.model, new.effort or self._agent.effort)
+            return True
+        if new.api_key in (None, old.api_key):
+            return False
+        if not same_endpoint(old.base_url, new.base_url):
+            return False  # a conversation never moves to another provider unasked
+        corrected = replace(self._setup, connection=replace(old, api_key=new.api_key))
+        self._connect(corrected, self._agent.model, self._agent.effort)
+        return True
+
+    def _connect(self, setup: Setup, model: str | None, effort: str | None) -> None:
+        """Starts from a client with no effort, since an agent can only add one."""
+        bare = replace(setup, connection=replace(setup.connection, effort=None))
+        self._agent.configure(client=bare.client(), model=model, effort=effort)
+        self._setup = setup
+
+
+def _mode_choices() -> list[schema.SessionConfigSelectOption]:
+    return [
+        schema.SessionConfigSelectOption(
+            value=mode, name=MODE_NAMES[mode], description=meaning.capitalize()
+        )
+        for mode, meaning in MODES.items()
+    ]
+
+
+def _choices(names: Iterable[str]) -> list[schema.SessionConfigSelectOption]:
+    return [
+        schema.SessionConfigSelectOption(value=name, name=name)
+        for name in dict.fromkeys(map(whole, names))
+    ]
+
+
+def _select(
+    id: str,
+    category: str,
+    current: str,
+    choices: list[schema.SessionConfigSelectOption],
+) -> schema.SessionConfigOptionSelect:
+    return schema.SessionConfigOptionSelect(
+        id=id,
+        name=id.title(),
+        category=category,
+        current_value=whole(current),
+        options=choices,
+    )

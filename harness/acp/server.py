@@ -1,0 +1,236 @@
+"""The protocol's methods, and the table of open sessions."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import acp
+from acp import schema
+
+from harness import __version__
+from harness.acp import auth
+from harness.acp.content import Block
+from harness.acp.faults import INVALID_PARAMS, NOT_FOUND, as_faults, fault
+from harness.acp.servers import EditorServer, as_table
+from harness.acp.session import EditorSession
+from harness.config import load
+from harness.config.connection import Connection
+from harness.core.errors import ConfigError, SessionError
+from harness.core.messages import Json
+from harness.core.views import SessionInfo
+from harness.features import sessions
+from harness.features.setup import Setup
+from harness.util.text import whole
+from harness.util.threads import abandonable
+from harness.util.workspace import open_workspace
+
+PAGE = 100
+CAPABILITIES = schema.AgentCapabilities(
+    load_session=True,
+    prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+    mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+    session_capabilities=schema.SessionCapabilities(
+        list=schema.SessionListCapabilities(),
+        resume=schema.SessionResumeCapabilities(),
+        close=schema.SessionCloseCapabilities(),
+    ),
+)
+Servers = Sequence[EditorServer] | None
+
+
+class Server:
+    """The SDK finds the methods by name, and adds a request's `_meta` to their arguments."""
+
+    def __init__(self, state: Path, flags: Mapping[str, Any]) -> None:
+        self._state = state
+        self._flags = flags
+        self._sessions: dict[str, EditorSession] = {}
+        self._handing_over = asyncio.Lock()  # a journal has one writer
+
+    def on_connect(self, client: acp.Client) -> None:
+        self._client = client
+
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None, **_: Any
+    ) -> schema.InitializeResponse:
+        methods = []
+        with suppress(ConfigError):  # the first session reports a bad configuration
+            if self._connection().missing_key:
+                methods.append(auth.method_for(client_capabilities))
+        return schema.InitializeResponse(
+            protocol_version=1,
+            agent_capabilities=CAPABILITIES,
+            auth_methods=methods,
+            agent_info=schema.Implementation(name="mini-harness", version=__version__),
+        )
+
+    async def authenticate(self, method_id: str, **_: Any) -> None:
+        if method_id != auth.METHOD:
+            raise fault(INVALID_PARAMS, f"The only method is {auth.METHOD}.")
+        with as_faults():
+            auth.require_key(self._connection())
+
+    def _connection(self) -> Connection:
+        connection, _ = load.load(self._state, self._flags, os.environ)
+        return connection
+
+    # Opening and closing
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Servers, **_: Any
+    ) -> schema.NewSessionResponse:
+        with as_faults():
+            session = await self._open(self._setup(cwd, mcp_servers))
+        return schema.NewSessionResponse(
+            session_id=session.id,
+            modes=session.options.modes(),
+            config_options=session.options.listed(),
+        )
+
+    def sent(self, message: Json) -> None:
+        """Editors drop updates that come before the answer that names a new session."""
+        result = message.get("result") or {}
+        if session := self._sessions.get(result.get("sessionId", "")):
+            session.greet()
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Servers, **_: Any
+    ) -> schema.LoadSessionResponse:
+        session = await self._reopen(cwd, session_id, mcp_servers)
+        await session.replay()
+        session.greet()
+        return schema.LoadSessionResponse(
+            modes=session.options.modes(), config_options=session.options.listed()
+        )
+
+    async def resume_session(
+        self, cwd: str, session_id: str, mcp_servers: Servers, **_: Any
+    ) -> schema.ResumeSessionResponse:
+        session = await self._reopen(cwd, session_id, mcp_servers)
+        session.greet()
+        return schema.ResumeSessionResponse(
+            modes=session.options.modes(), config_options=session.options.listed()
+        )
+
+    async def close_session(self, session_id: str, **_: Any) -> None:
+        async with self._handing_over:
+            with as_faults():
+                await self._close(self._session(session_id))
+
+    def _setup(self, cwd: str, servers: Servers) -> Setup:
+        setup = Setup.load(self._state, _workspace(cwd), self._flags)
+        # The user's own entry wins, since their rules trust that name.
+        table = {**as_table(servers or ()), **setup.settings.mcp_servers}
+        return replace(setup, settings=replace(setup.settings, mcp_servers=table))
+
+    async def _open(self, setup: Setup) -> EditorSession:
+        reload = partial(Setup.load, self._state, setup.workspace, self._flags)
+        session = await EditorSession.open(self._client, setup, reload)
+        self._sessions[session.id] = session
+        return session
+
+    async def _reopen(self, cwd: str, id: str, servers: Servers) -> EditorSession:
+        async with self._handing_over:
+            with as_faults():
+                setup = self._setup(cwd, servers)
+                self._require_stored(setup.workspace, id)
+                earlier = self._sessions.get(id)
+                if earlier and earlier.workspace == setup.workspace:
+                    await self._close(earlier)
+                return await self._open(replace(setup, resume=id))
+
+    def _require_stored(self, workspace: Path, id: str) -> None:
+        try:
+            found = sessions.find(self._state, workspace, id)
+        except SessionError as error:
+            raise fault(NOT_FOUND, str(error)) from None
+        if found.id != id:
+            raise fault(NOT_FOUND, f"Give the whole id of the session: {found.id}.")
+
+    async def _close(self, session: EditorSession) -> None:
+        del self._sessions[session.id]
+        await session.aclose()
+
+    def cancel_all(self) -> None:
+        for session in self._sessions.values():
+            session.cancel()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*map(self._close, self._sessions.values()))
+
+    # Listing
+
+    async def list_sessions(
+        self, cwd: str | None, cursor: str | None, **_: Any
+    ) -> schema.ListSessionsResponse:
+        if cursor and not (cursor.isdecimal() and len(cursor) < 10):
+            raise fault(INVALID_PARAMS, "That cursor is not from session/list.")
+        with as_faults():
+            workspace = _workspace(cwd) if cwd else None
+            stored = await abandonable(sessions.sessions, self._state, workspace)
+        shown = [each for each in stored if self._is_worth_listing(each)]
+        start = int(cursor or 0)
+        end = start + PAGE
+        return schema.ListSessionsResponse(
+            sessions=[_listed(each, cwd) for each in shown[start:end]],
+            next_cursor=str(end) if end < len(shown) else None,
+        )
+
+    def _is_worth_listing(self, session: SessionInfo) -> bool:
+        """Editors leave behind many sessions that never got a prompt."""
+        in_use = bool(session.title) or session.id in self._sessions
+        return in_use and session.origin == "cli"
+
+    # Within a session
+
+    async def prompt(
+        self, session_id: str, prompt: Sequence[Block], **_: Any
+    ) -> schema.PromptResponse:
+        with as_faults():
+            reason = await self._session(session_id).prompt(prompt)
+        return schema.PromptResponse(stop_reason=reason)
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session := self._sessions.get(session_id):
+            session.cancel()
+
+    async def set_config_option(
+        self, session_id: str, config_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        session = self._session(session_id)
+        with as_faults():
+            await session.choose(config_id, value)
+        return schema.SetSessionConfigOptionResponse(
+            config_options=session.options.listed()
+        )
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        with as_faults():
+            await self._session(session_id).choose("mode", mode_id)
+
+    def _session(self, id: str) -> EditorSession:
+        if id not in self._sessions:
+            raise fault(NOT_FOUND, f"The session {id!r} is not open. Load it first.")
+        return self._sessions[id]
+
+
+def _workspace(cwd: str) -> Path:
+    if not os.path.isabs(cwd) or "\0" in cwd:
+        raise ConfigError(f"cwd must be an absolute path, not {cwd!r}.")
+    return open_workspace(cwd)
+
+
+def _listed(session: SessionInfo, cwd: str | None) -> schema.SessionInfo:
+    """The editor's own spelling of `cwd` stays, as it may lead through a link."""
+    return schema.SessionInfo(
+        session_id=session.id,
+        cwd=whole(cwd or session.workspace),
+        title=whole(session.title) or None,
+        updated_at=datetime.fromtimestamp(session.updated, UTC).isoformat(),
+    )

@@ -1,0 +1,85 @@
+"""One open session: an agent, and the prompts that the editor has given it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import acp
+
+from harness.acp.calls import Call
+from harness.acp.content import Block
+from harness.acp.editor import Editor
+from harness.acp.exchange import Exchange, StopReason
+from harness.acp.options import Options
+from harness.acp.standing import Standing
+from harness.agent import Agent
+from harness.core.approval import Answer, ApprovalRequest
+from harness.core.views import Said
+from harness.features.setup import Setup
+from harness.util.threads import to_the_end
+
+
+class EditorSession:
+    def __init__(self, client: acp.Client, agent: Agent, options: Options) -> None:
+        self.id = agent.session
+        self.workspace = agent.workspace
+        self.options = options
+        self._agent = agent
+        self._editor = Editor(client, agent.session)
+        self._standing = Standing(agent, self._editor, options)
+        self._exchanges: list[Exchange] = []  # the running one first
+        agent.approve = self._approve
+
+    @classmethod
+    async def open(
+        cls, client: acp.Client, setup: Setup, reload: Callable[[], Setup]
+    ) -> Self:
+        """`reload` gives the configuration as it stands when it is called."""
+        agent = await to_the_end(setup.agent)
+        session = cls(client, agent, Options(agent, setup, reload))
+        try:
+            await agent.sandbox()  # a back end that was asked for must work
+            await to_the_end(agent.open)
+            await session._standing.prepare()
+        except BaseException:
+            await session.aclose()
+            raise
+        return session
+
+    def greet(self) -> None:
+        self._standing.greet()
+
+    async def replay(self) -> None:
+        for item in self._agent.transcript():
+            if isinstance(item, Said):
+                await self._editor.say(item.text, item.speaker)
+            else:
+                call = Call(item.tool, item.params, self.workspace)
+                await self._editor.send(call.recalled(item))
+
+    async def choose(self, option: str, value: str | bool) -> None:
+        self.options.choose(option, value)
+        await self._standing.refresh()
+
+    async def prompt(self, blocks: Sequence[Block]) -> StopReason:
+        """Prompts are answered in the order in which they came."""
+        earlier = [each.task for each in self._exchanges]
+        exchange = Exchange(blocks, self._agent, self._editor, self._standing, earlier)
+        self._exchanges.append(exchange)
+        exchange.task.add_done_callback(lambda _: self._exchanges.remove(exchange))
+        return await exchange.outcome()
+
+    async def _approve(self, request: ApprovalRequest) -> Answer:
+        return await self._exchanges[0].approve(request)
+
+    def cancel(self) -> None:
+        """Stops the running prompt, and those that wait behind it."""
+        for exchange in self._exchanges:
+            exchange.cancel()
+
+    async def aclose(self) -> None:
+        self.cancel()
+        await self._standing.aclose()
+        tasks = [exchange.task for exchange in self._exchanges]
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._agent.aclose()
