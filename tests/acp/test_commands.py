@@ -2,6 +2,7 @@ import pytest
 
 from tests.acp.editor import calls, in_session, refusal, shown, until
 from tests.acp.test_content import link
+from tests.extend.mcp.helpers import SDK
 from tests.support.helpers import bash, put, write
 
 pytestmark = pytest.mark.usefixtures("endpoint")
@@ -136,3 +137,8 @@ async def test_a_line_that_starts_with_a_path_is_a_prompt(server, line):
     async with in_session() as editor:
         await editor.prompt(line)
     assert line in server.said()
+
+
+async def test_a_servers_prompt_is_offered_once_it_is_there():
+    async with in_session(mcp_servers={"one": SDK}) as editor:
+        assert await until(lambda: "mcp__one__greet" in editor.commands)

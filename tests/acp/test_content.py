@@ -115,3 +115,10 @@ async def test_a_secret_in_a_selection_is_masked(endpoint, work):
     async with in_session() as editor:
         await editor.prompt(embedded("file:///a.py", "x = 'walnut-otter-90321'"))
     assert "x = '[secret:" in endpoint.said()
+
+
+async def test_half_a_surrogate_pair_does_not_fail_a_prompt(endpoint):
+    endpoint.replies = ["Seen."]
+    async with in_session() as editor:
+        await editor.prompt("cut \ud83d", embedded("file:///\ud83d/a", "also \ud83d"))
+    assert "cut \ufffd" in endpoint.said()

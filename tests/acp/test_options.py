@@ -160,3 +160,12 @@ async def test_other_changes_to_the_file_leave_the_session_alone(keyed, state, s
         put(state, {"config.toml": saved})
         await editor.prompt("hi")
     assert keyed.log[0].headers["Authorization"] == "Bearer first-key"
+
+
+async def test_a_local_model_chosen_meanwhile_is_used(server, state):
+    server.replies = ["Hello."]
+    async with in_session() as editor:
+        put(state, {"config.toml": f'base_url = "{server.url}"\nmodel = "local"'})
+        await editor.prompt("hi")
+    assert server.requests[0]["model"] == "local"
+    assert values(editor.got("config_option_update")[-1])["model"] == "local"

@@ -116,3 +116,13 @@ async def test_cancel_stops_a_command_file_at_its_question(server, state):
         assert await turn == "cancelled"
     assert editor.calls[0].status == "failed"
     assert not server.requests
+
+
+async def test_an_editor_may_go_away_during_a_question(server, work):
+    server.replies = [calls(write("a.txt"))]
+    async with in_session() as editor:
+        editor.answers = [asyncio.Event().wait]
+        turn = editor.begin("go")
+        await until(lambda: editor.questions)
+    assert await turn == "cancelled"
+    assert not (work / "a.txt").exists()

@@ -261,3 +261,13 @@ async def test_an_untrusted_projects_server_is_skipped_with_a_notice(server, wor
         await editor.prompt("hi")
     assert "`mini-harness trust`" in editor.said()
     assert not (work / "ran").exists()
+
+
+async def test_close_stops_the_running_turn(server, marker):
+    server.replies = [calls(bash(f"sleep {marker}"))]
+    async with in_session(mode="auto") as editor:
+        turn = editor.begin("go")
+        await until(lambda: running(marker))
+        await editor.agent.close_session(session_id=editor.session)
+        assert await turn == "cancelled"
+        assert not running(marker)
