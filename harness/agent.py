@@ -535,6 +535,9 @@ class Agent:
             with suppress(HarnessError):
                 await self._transaction.settle()
             await self._extensions.stop_servers()
+            await to_the_end(self._commands.close)
+            with suppress(HarnessError):  # what jobs changed up to their end
+                await self._transaction.settle_jobs()
             await to_the_end(self._close)
             self._entered = None
             await self._clients.aclose()

@@ -68,7 +68,9 @@ class Briefing:
             await self._git_status(policy),
         ]
         if history.reverted:
-            rows.append(f"The user put these files back: {some(history.reverted, 30)}.")
+            rows.append(
+                f"The user has undone or redone changes to these files: {some(history.reverted, 30)}."
+            )
         text = "\n".join(filter(None, rows))
         if text == history.conversation.briefing:
             return ""

@@ -25,19 +25,19 @@ class Rewind:
         history = self._session.history
         require_turns(turns, len(history.turns), "undo")
         chosen = history.turns[-turns:]
-        if dry_run or files_only:
-            result, moves = self._tracker.reverse(
-                _footprints(chosen), keep=keep, dry_run=dry_run
+        if (
+            dry_run or turns > 1
+        ):  # a missing snapshot must stop it before anything moves
+            preview, _ = self._tracker.reverse(
+                _footprints(chosen), keep=keep, dry_run=True
             )
-            if not dry_run:
-                self._record(Undone(moves, files_only=True))
-            return replace(result, prompt=chosen[0].prompt, turns=turns)
-        if turns > 1:  # a missing snapshot must stop it before anything has moved
-            self._tracker.reverse(_footprints(chosen), keep=keep, dry_run=True)
+            if dry_run:
+                return replace(preview, prompt=chosen[0].prompt, turns=turns)
         results = []
-        for turn in reversed(chosen):
+        for position in reversed(range(len(history.turns))[-turns:]):
+            turn = history.turns[position]
             result, moves = self._tracker.reverse(turn.footprints, keep=keep)
-            self._record(Undone(moves))
+            self._record(Undone(moves, files_of=position if files_only else None))
             results.append(replace(result, prompt=turn.prompt))
         return merged(results)
 
@@ -46,9 +46,10 @@ class Rewind:
         require_turns(turns, len(history.undone), "redo")
         results = []
         for _ in range(turns):
-            result, moves = self._tracker.reverse([history.undone[-1].footprint])
+            undoing = history.undone[-1]
+            result, moves = self._tracker.reverse([undoing.footprint])
             self._record(Redone(moves))
-            results.append(replace(result, prompt=history.turns[-1].prompt))
+            results.append(replace(result, prompt=undoing.turn.prompt))
         return merged(results)
 
     def _record(self, record: Undone | Redone) -> None:

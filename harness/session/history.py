@@ -45,9 +45,10 @@ class Turn:
 
 @dataclass(frozen=True)
 class Undoing:
-    """An undo that can still be redone. `turn` is None if only files moved."""
+    """An undo that can still be redone."""
 
-    turn: Turn | None
+    turn: Turn
+    files_only: bool
     after: Conversation
     footprint: Footprint
     time: float
@@ -221,23 +222,27 @@ class History:
         self.usages += record.usage
 
     def _undo(self, record: records.Undone) -> None:
-        after, turn = self.conversation.fork(), None
-        if record.files_only:
-            self._move_files(record.footprint)
-        else:
+        after = self.conversation.fork()
+        if record.files_of is None:
             turn = self.turns.pop()
             self.conversation = turn.before.fork()
-        self.undone.append(Undoing(turn, after, record.footprint, record.time))
+        else:
+            turn = self.turns[record.files_of]
+            self._move_files(turn, record.footprint)
+        files_only = record.files_of is not None
+        self.undone.append(
+            Undoing(turn, files_only, after, record.footprint, record.time)
+        )
 
     def _redo(self, record: records.Redone) -> None:
         undoing = self.undone.pop()
         self.conversation = undoing.after
-        if undoing.turn:
-            self.turns.append(undoing.turn)
+        if undoing.files_only:
+            self._move_files(undoing.turn, record.footprint)
         else:
-            self._move_files(record.footprint)
+            self.turns.append(undoing.turn)
 
-    def _move_files(self, footprint: Footprint) -> None:
+    def _move_files(self, turn: Turn, footprint: Footprint) -> None:
         """Files that move without their turn count as that turn's latest change."""
-        self.turns[-1].footprints.append(footprint)
-        self.reverted = sorted(set(self.reverted) ^ footprint.files.keys())
+        turn.footprints.append(footprint)
+        self.reverted = sorted({*self.reverted, *footprint.files})

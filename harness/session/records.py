@@ -183,7 +183,7 @@ class Ended(Record):
 class Undone(Record):
     type = "undo"
     footprint: Footprint
-    files_only: bool = False
+    files_of: int | None = None  # the turn, from 0, if only its files went back
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ async def test_files_that_were_put_back_alone_are_told(make):
     await events_of(agent)
     await agent.undo(files_only=True)
     await events_of(agent)
-    assert "put these files back: a" in last_request(agent)
+    assert "changes to these files: a" in last_request(agent)
 
 
 async def test_the_model_is_told_what_works_when_nobody_can_approve(make):

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from harness import ConfigError, SessionError, UndoError
-from tests.support.helpers import bash, events_of, summary_of, write
+from tests.support.helpers import bash, events_of, eventually, put, summary_of, write
 
 
 @pytest.fixture
@@ -75,15 +75,15 @@ async def test_files_only_leaves_the_conversation(three_turns, work):
 async def test_files_only_can_be_redone(three_turns, work):
     agent = await three_turns()
     await agent.undo(2, files_only=True)
-    await agent.redo()
+    await agent.redo(2)
     assert len(os.listdir(work)) == 3
 
 
 async def test_after_files_only_the_turns_still_undo_cleanly(three_turns, work):
     agent = await three_turns()
     await agent.undo(2, files_only=True)
-    assert (await agent.undo(3)).conflicts == []
-    assert os.listdir(work) == []
+    assert (await agent.undo()).conflicts == []
+    assert os.listdir(work) == ["a"]
 
 
 async def test_a_new_prompt_ends_redo(three_turns):
@@ -113,3 +113,13 @@ async def test_an_undo_beside_a_running_turn_is_refused(three_turns):
     )
     assert isinstance(refusal, SessionError)
     assert summary["status"] == "done"
+
+
+async def test_what_a_job_changed_before_the_session_closed_is_named(make, work):
+    put(work, {"a": "old"})
+    job = bash("(until [ -e go ]; do sleep 0.01; done; echo new > a) &")
+    async with make([job, "started"]) as first:
+        await events_of(first)
+        put(work, {"go": ""})
+        eventually(lambda: (work / "a").read_text() == "new\n")
+    assert "a" in (await make([], resume=first.session).undo()).not_restored
