@@ -8,7 +8,9 @@ import argparse
 import asyncio
 import json
 import os
+import shutil
 import tempfile
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -75,10 +77,21 @@ class Results:
         return sum((self.tasks.get(task.name, Figures()) for task in tasks), Figures())
 
 
+@contextmanager
+def fresh_workspace():
+    """Always at one path, which is in the prompt, so that a local server's cache lasts from task to task."""
+    folder = Path(tempfile.gettempdir(), f"project{os.getpid()}")
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+
+
 async def attempt(task: Task, client, **options) -> Attempt:
     """One try, with a fresh workspace and state folder."""
     with (
-        tempfile.TemporaryDirectory() as workspace,
+        fresh_workspace() as workspace,
         tempfile.TemporaryDirectory() as state,
     ):
         put(Path(workspace), task.files)
