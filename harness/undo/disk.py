@@ -6,6 +6,8 @@ import struct
 import sys
 from collections.abc import Iterator
 
+from harness.undo import checker
+
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _STATX_BTIME = 0x800
@@ -32,8 +34,7 @@ def lstat(path: str) -> os.stat_result | None:
 
 
 def signature(info: os.stat_result) -> int:
-    """A number that any change alters. No program can set a ctime back."""
-    return hash((info.st_ctime_ns, info.st_size, info.st_ino))
+    return checker.signatures_of([info])[0]
 
 
 def settled_at(info: os.stat_result) -> int:
@@ -61,6 +62,7 @@ class Paths:
 
     def __init__(self) -> None:
         self._direct: dict[str, bool] = {}
+        self._present: dict[str, bool] = {}
 
     def is_direct(self, folder: str) -> bool:
         if folder not in self._direct:
@@ -69,8 +71,11 @@ class Paths:
 
     def info(self, path: str) -> os.stat_result | None:
         folder = path.rpartition("/")[0] or "/"
-        return lstat(path) if self.is_direct(folder) else None
+        if folder not in self._present:
+            self._present[folder] = self.is_direct(folder) and os.path.isdir(folder)
+        return lstat(path) if self._present[folder] else None
 
     def forget(self) -> None:
-        """Call this after making or removing a link."""
+        """Call this after making or removing a link or a folder."""
         self._direct.clear()
+        self._present.clear()

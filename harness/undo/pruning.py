@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,8 +11,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.core.errors import SessionError
 from harness.undo import locks, presence, states
 from harness.undo.picture import Picture
+from harness.undo.scanner import Scanner
 from harness.undo.store import NAME, ROOT_FILE, Store
 from harness.util.text import count
 
@@ -27,6 +30,34 @@ class _Step(NamedTuple):
     blobs: tuple[str, str]
 
 
+class Pruner:
+    """Prunes once a session, and again whenever much has been taken in."""
+
+    def __init__(self, store: Store, scanner: Scanner) -> None:
+        self.notices: list[str] = []
+        self.written = 0  # bytes that single writes have added
+        self._store = store
+        self._scanner = scanner
+        self._taken: int | None = None  # bytes, when it last ran
+
+    def run(self, limit: int) -> None:
+        taken = self._scanner.taken + self.written
+        if self._taken is not None and taken - self._taken < limit / 8:
+            return
+        impatient = threading.Event()
+        impatient.set()
+        with (
+            suppress(
+                locks.Stopped, SessionError
+            ),  # it is tried again after the next call
+            self._scanner.exclusive(impatient),
+            locks.holding(self._store.folder / "prune.lock", impatient),
+        ):
+            self.notices += _prune_history(self._store, self._scanner.picture, limit)
+            self.notices += _prune_others(self._store.state, limit)
+            self._taken = taken
+
+
 def size_of(folder: Path) -> int:
     total = 0
     for inner, _, names in os.walk(folder):
@@ -36,7 +67,7 @@ def size_of(folder: Path) -> int:
     return total
 
 
-def prune_history(store: Store, picture: Picture, limit: int) -> list[str]:
+def _prune_history(store: Store, picture: Picture, limit: int) -> list[str]:
     """Earlier versions may take as much room again as the limit. Needs both locks."""
     presence.tidy(store)
     allowance = max(limit, MIN_HISTORY)
@@ -125,7 +156,7 @@ def _delete(store: Store, cutoff: float, blobs: set[str]) -> None:
     store.shrink()
 
 
-def prune_others(state: Path, limit: int) -> list[str]:
+def _prune_others(state: Path, limit: int) -> list[str]:
     """Bounds the stores of all workspaces together, and the sessions' saved output."""
     notices = []
     for folder in _oldest_excess(state.glob("workspaces/*"), max(MIN_TOTAL, 5 * limit)):

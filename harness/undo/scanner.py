@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from harness.config.settings import Settings
 from harness.core.changes import Change, State
 from harness.safety.paths import PathWall
-from harness.undo import blame, budget, locks, log, presence, states
+from harness.undo import blame, budget, locks, log, presence, states, unchanged
 from harness.undo.git import layout
 from harness.undo.git.tracked import Tracked
 from harness.undo.holding import Holding
@@ -124,7 +124,8 @@ class Scanner:
         self._tracked.refresh()
         rebuildable = Rebuildable(root, self._settings().rebuildable, self._tracked)
         retry = self._rules != self._current_rules()
-        walk = Walk(self._wall, self.picture, rebuildable, stop, thorough, retry)
+        same = unchanged.find(self.picture, root, stop, thorough)
+        walk = Walk(self._wall, self.picture, rebuildable, stop, same, retry)
         found = walk.run(self._tops())
         self.blind = walk.crowded or bool(self._wall.forbidden(root))
         if emptied:

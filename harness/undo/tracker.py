@@ -3,8 +3,11 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from harness.config.settings import Settings
 from harness.core.changes import (
@@ -16,9 +19,10 @@ from harness.core.changes import (
     UndoResult,
     Version,
 )
-from harness.core.errors import SessionError, UndoError
+from harness.core.errors import UndoError
 from harness.safety.paths import PathWall
 from harness.undo import (
+    background,
     coverage,
     disk,
     format1,
@@ -43,6 +47,7 @@ from harness.util.workspace import relative
 
 __all__ = ["Stopped", "Tracker"]
 
+T = TypeVar("T")
 MAX_CONTENT_BYTES = 16 << 20
 _NEVER = threading.Event()
 
@@ -65,12 +70,10 @@ class Tracker:
         self._scanner = Scanner(wall, self._store, self._here, settings)
         self._picture = self._scanner.picture
         self._calls = Calls(self._store, self._scanner, self._here, self._looker)
-        self._warming: threading.Thread | None = None
+        self._scans: list[Future[Any]] = []  # that may still be running
         self._cool_down = threading.Event()
         self._has_moved_files = False
-        self._notices: list[str] = []
-        self._pruned_at: int | None = None  # by the count of bytes taken in
-        self._written_bytes = 0
+        self._pruner = pruning.Pruner(self._store, self._scanner)
 
     @property
     def progress(self) -> str:
@@ -78,19 +81,25 @@ class Tracker:
 
     def warm_up(self) -> None:
         """Starts a scan in the background, if the next one would have much to copy."""
-        if self._warming and self._warming.is_alive():
-            return
-        if self._has_moved_files or not self._scanner.scanned:
+        is_due = self._has_moved_files or not self._scanner.scanned
+        if is_due and all(scan.done() for scan in self._scans):
             self._has_moved_files = False
             self._cool_down.clear()
-            self._warming = threading.Thread(target=self._warm, daemon=True)
-            self._warming.start()
+            # Nobody reads a failure: the first command meets it again, and reports it.
+            self._scanning(self._warm, self._cool_down)
 
     def _warm(self) -> None:
-        # The first command meets the same failure, and reports it.
-        with suppress(Stopped, SessionError), self._scanner.exclusive(self._cool_down):
-            self._here.watch()
-            self._scanner.scan(self._cool_down)
+        self._here.watch()
+        self._scanner.scan(self._cool_down)
+
+    def _scanning(self, work: Callable[[], T], stop: threading.Event) -> Future[T]:
+        def run() -> T:
+            with self._scanner.exclusive(stop):
+                return work()
+
+        future = background.start(run)
+        self._scans = [*(scan for scan in self._scans if not scan.done()), future]
+        return future
 
     def _overtake(self) -> None:
         """A command needs a scan of its own, and should not wait for two.
@@ -111,13 +120,17 @@ class Tracker:
     def survey(self, stop: threading.Event) -> Coverage:
         """What a command must be kept from, by the last scan if there is one."""
         self._overtake()
-        with self._scanner.exclusive(stop):
-            found = self._coverage()
-            stale = bool(found.unheld) or not self._picture.folders
-            if stale and not self._scanner.scanned:
-                self._scanner.scan(stop)
-                found = self._coverage()
+        return background.result(
+            self._scanning(partial(self._survey, stop), stop), stop
+        )
+
+    def _survey(self, stop: threading.Event) -> Coverage:
+        """An earlier session's picture is too old to ask the user about."""
+        found = self._coverage()
+        if self._scanner.scanned or (self._picture.folders and not found.unheld):
             return found
+        self._scanner.scan(stop)
+        return self._coverage()
 
     def _coverage(self) -> Coverage:
         return coverage.of(self._picture, self._root, self._scanner.blind)
@@ -128,8 +141,14 @@ class Tracker:
         `jobs` says that a job of ours has lived since the last call.
         """
         self._overtake()
-        with self._scanner.exclusive(stop):
-            return self._calls.begin(stop, jobs), self._coverage()
+        future = self._scanning(
+            lambda: (self._calls.begin(stop, jobs), self._coverage()), stop
+        )
+        try:
+            return background.result(future, stop)
+        except Stopped:
+            future.add_done_callback(lambda _: self.ended())  # it may yet open a call
+            raise
 
     def ended(self) -> None:
         """Notes that the command is over. Any thread may call this."""
@@ -143,20 +162,20 @@ class Tracker:
         else:
             with self._keeping() as looker:
                 footprint = Footprint(writes.compare(mark.files, looker))
-        self._prune()
+        self._pruner.run(limit_of(self._settings()))
         return footprint
 
     def before_write(self, path: str, data: bytes) -> Mark:
         with self._keeping() as looker:
             mark = writes.prepare(path, data, looker, self._log)
         self._calls.written.add(relative(path, self._root))
-        self._written_bytes += len(data)
+        self._pruner.written += len(data)
         return mark
 
     def between(self, stop: threading.Event) -> Footprint:
         """What jobs may have changed since the last call."""
-        with self._scanner.exclusive(stop):
-            return self._calls.between(stop)
+        future = self._scanning(partial(self._calls.between, stop), stop)
+        return background.result(future, stop)
 
     def recover(self, mark: Mark, started: float) -> Footprint:
         """The footprint of a call that never got one. Later changes are not its own."""
@@ -173,13 +192,12 @@ class Tracker:
 
     def unchanged_since(self, token: object, stop: threading.Event) -> bool:
         """Git's own files and rebuildable folders do not count."""
-        with self._scanner.exclusive(stop):
-            self._scanner.scan(stop)
-            match token:
-                case (self._store.generation, int(scan)) if scan:
-                    rows = self._log.rows(scan, self._picture.scan)
-                case _:
-                    return False
+        background.result(self._scanning(partial(self._scanner.scan, stop), stop), stop)
+        match token:
+            case (self._store.generation, int(scan)) if scan:
+                rows = self._log.rows(scan, self._picture.scan)
+            case _:
+                return False
         return all(
             layout.split(row.path) or states.REBUILDABLE in row.change for row in rows
         )
@@ -265,7 +283,7 @@ class Tracker:
             return writes.recover(unsettled, started, looker)
 
     def take_notices(self) -> list[str]:
-        notices, self._notices = self._notices, []
+        notices, self._pruner.notices = self._pruner.notices, []
         return notices
 
     def report(self) -> StoreReport:
@@ -282,8 +300,7 @@ class Tracker:
 
     def close(self) -> None:
         self._cool_down.set()
-        if self._warming:
-            self._warming.join()
+        wait(self._scans)
         self._calls.close()
         self._here.close()
         self._store.close()
@@ -298,20 +315,3 @@ class Tracker:
         lock = self._store.folder / "prune.lock"
         with self._store.explained(), locks.holding(lock, _NEVER, shared=True):
             yield self._looker()
-
-    def _prune(self) -> None:
-        """Runs once a session, and again whenever much has been taken in."""
-        limit = limit_of(self._settings())
-        taken = self._scanner.taken + self._written_bytes
-        if self._pruned_at is not None and taken - self._pruned_at < limit / 8:
-            return
-        impatient = threading.Event()
-        impatient.set()
-        with (
-            suppress(Stopped, SessionError),  # it is tried again after the next call
-            self._scanner.exclusive(impatient),
-            locks.holding(self._store.folder / "prune.lock", impatient),
-        ):
-            self._notices += pruning.prune_history(self._store, self._picture, limit)
-            self._notices += pruning.prune_others(self._store.state, limit)
-            self._pruned_at = taken

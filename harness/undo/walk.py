@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from harness.safety.paths import PathWall
 from harness.undo import disk, locks, states
-from harness.undo.git import layout
 from harness.undo.picture import UNTRUSTED, Folder, Picture
 from harness.undo.rebuildable import Rebuildable
 from harness.undo.states import CLOSED, REBUILDABLE, TOO_MANY, UNSEEN_FOLDERS, kind
@@ -49,7 +48,7 @@ class Walk:
     picture: Picture
     rebuildable: Rebuildable
     stop: threading.Event
-    thorough: bool  # also looks at git's objects, which git never changes in place
+    unchanged: set[str]  # folders that are known to be as the picture has them
     retry: bool  # also looks again at what could not be held before
     found: Findings = field(default_factory=Findings)
     crowded: bool = False  # the workspace's own top folder has too many entries
@@ -110,7 +109,10 @@ class Walk:
 
     def _visit(self, prefix: str) -> Folder:
         locks.check(self.stop)
-        old = self.picture.folders.get(prefix, Folder())
+        old = self.picture.folders.get(prefix) or Folder()
+        if prefix in self.unchanged and self._stands(prefix, old):
+            self._effort += len(old.names)
+            return old
         path = disk.absolute(self.wall.workspace, prefix).rstrip("/") or "/"
         try:
             descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
@@ -119,30 +121,17 @@ class Walk:
         try:
             own = os.fstat(descriptor)
             listed = disk.signature(own) == old.stamp
-            if listed and self._is_settled_objects(prefix, old):
-                return old
             names = old.names if listed else self._list(descriptor)
             infos = self._look_at(names, descriptor)
         except OSError:
             return old
         finally:
             os.close(descriptor)
-        # This is `disk.signature`, spelled out because a call for each file is dear.
-        signatures = [
-            hash((info.st_ctime_ns, info.st_size, info.st_ino)) if info else UNTRUSTED
-            for info in infos
-        ]
-        if listed and signatures == old.signatures and self._stands(prefix, old):
-            return old
+        signatures = [disk.signature(info) if info else UNTRUSTED for info in infos]
         folder = Folder(self._trusted(own), 0, names, signatures, [""] * len(names))
         self._fill(prefix, folder, old, infos)
         self.found.updates[prefix] = folder
         return folder
-
-    def _is_settled_objects(self, prefix: str, old: Folder) -> bool:
-        if self.thorough or not layout.is_loose_objects(prefix):
-            return False
-        return UNTRUSTED not in old.signatures and not old.others
 
     def _list(self, descriptor: int) -> list[str]:
         names: list[str] = []

@@ -1,13 +1,11 @@
 """Writing a file so that it is whole, old or new, whatever happens meanwhile."""
 
 import os
-import shutil
 import stat
 import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 Content = bytes | Path  # a path stands for that file's content, which is streamed
 
@@ -68,8 +66,8 @@ def _replace(
         mode = stat.S_IMODE(old.st_mode)
     descriptor = _create(draft, 0o666 if mode is None else 0o600)
     try:
-        with open(descriptor, "wb", buffering=1 << 13) as file:
-            _pour(content, file)
+        try:
+            _pour(content, descriptor)
             if old:
                 os.fchown(descriptor, old.st_uid, old.st_gid)
                 _copy_attributes(path, descriptor)
@@ -77,6 +75,8 @@ def _replace(
                 os.fchmod(descriptor, mode)
             if sync:
                 os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
         os.replace(draft, path)
     except BaseException:
         Path(draft).unlink(missing_ok=True)
@@ -99,13 +99,15 @@ def _copy_attributes(path: str, descriptor: int) -> None:
                 os.setxattr(descriptor, name, os.getxattr(path, name))
 
 
-def _pour(content: Content, file: BinaryIO) -> None:
+def _pour(content: Content, descriptor: int) -> None:
     if isinstance(content, bytes):
-        file.write(content)
-    else:
-        with content.open("rb") as source:
-            shutil.copyfileobj(source, file, 1 << 20)
-    file.flush()
+        written = os.write(descriptor, content)
+        while written < len(content):
+            written += os.write(descriptor, memoryview(content)[written:])
+        return
+    with content.open("rb") as source:
+        while piece := source.read(1 << 20):
+            _pour(piece, descriptor)
 
 
 def _overwrite(path: str, content: Content) -> None:
@@ -121,7 +123,7 @@ def _overwrite(path: str, content: Content) -> None:
 
 def _write_in_place(path: str, content: Content) -> None:
     # Truncating last keeps the old blocks, so the old content fits on a full disk.
-    with open(path, "r+b") as file:
-        _pour(content, file)
+    with open(path, "r+b", buffering=0) as file:
+        _pour(content, file.fileno())
         file.truncate()
         os.fsync(file.fileno())

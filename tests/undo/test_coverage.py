@@ -1,12 +1,13 @@
 """Every file is held, rebuildable or locked."""
 
 import os
+import sys
 import threading
 import tracemalloc
 
 import pytest
 
-from harness.undo import coverage, states, walk
+from harness.undo import coverage, states, unchanged, walk
 from harness.undo.tracker import Stopped
 from tests.support.helpers import commit_all, git, picture, put
 
@@ -217,6 +218,20 @@ def test_memory_stays_flat_on_a_large_file(work, driver):
         tracemalloc.stop()
     assert (work / "big").stat().st_size == 40 << 20
     assert peak < 10 << 20
+
+
+@pytest.mark.parametrize("helper", [sys.executable, "false"])
+def test_a_scan_that_is_shared_out_finds_every_change(
+    helper, work, driver, monkeypatch
+):
+    for name, value in {"SHARE": 10, "STEP": 4, "HEAD_START": 0}.items():
+        monkeypatch.setattr(unchanged, name, value)
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    put(work, {f"d{n % 10}/{n}": "old" for n in range(100)})
+    driver.run("sleep 0.03")
+    monkeypatch.setattr(sys, "executable", helper)
+    footprint = driver.run("echo new | tee d0/0 d3/93 d6/56 > d9/99")
+    assert list(footprint.files) == ["d0/0", "d3/93", "d6/56", "d9/99"]
 
 
 class StopAfter(threading.Event):
