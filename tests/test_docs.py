@@ -11,13 +11,14 @@ from dataclasses import fields
 from typing import get_args, get_type_hints
 
 import pytest
+from PIL import Image
 
 from harness import Agent, Event
 from harness.cli import arguments
 from harness.config import load as config
 from harness.config.settings import Settings, validated
 from tests.support.helpers import COMMAND, ROOT, bash, commit_all, events_of, put
-from tests.support.server import call
+from tests.support.server import Answer, call
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 CLI = (ROOT / "docs/cli.md").read_text()
@@ -62,8 +63,8 @@ def play_along(request):
         return "Done."
     if "write_plan" in json.dumps(request.get("tools")):
         return call("write_plan", **PLAN)
-    if "Call the read tool" in last["content"]:
-        return call("read", path="notes.txt")
+    if "Call the read tool" in json.dumps(last):
+        return Answer(calls=[("read", {"path": "notes.txt"})])
     return "[]" if "JSON Schema" in json.dumps(request["messages"]) else "Done."
 
 
@@ -97,6 +98,7 @@ async def test_a_pages_commands_run(page, programs, make, work):
             ".cursor/mcp.json": '{"mcpServers": {}}',
         },
     )
+    Image.new("RGB", (8, 8)).save(work / "shot.png")
     commit_all(work)
     async with make([bash("echo new > app.py"), "Done."], origin="cli") as agent:
         await events_of(agent)

@@ -10,7 +10,7 @@ from harness.cli.render.trace import report_undo
 from harness.core.changes import UndoResult
 from harness.core.errors import ConfigError
 from harness.features import take_back
-from harness.util.text import brief
+from harness.features.controls import undo_headline
 
 
 def run(args: Namespace) -> int:
@@ -33,7 +33,4 @@ def turns_in(args: Namespace) -> int:
 
 
 def report(result: UndoResult, verb: str) -> None:
-    what = repr(brief(result.prompt, 40))
-    if result.turns > 1:
-        what = f"{result.turns} turns, as far as {what}"
-    report_undo(Screen.of(sys.stdout), result, f"{verb} {what}. Restored")
+    report_undo(Screen.of(sys.stdout), result, undo_headline(result, verb))
