@@ -3,7 +3,7 @@
 A state says what is at a path, in a short string:
 
     None                   nothing
-    d:755                  a folder
+    d:755[:built]          a folder; a build folder is held only while it is small
     l:TARGET               a symbolic link
     f:644:BLOB[:INODE]     a file, by its git blob id; a hard-linked one has its inode
     x:WHY[:SIGNATURE]      something whose content undo does not hold
@@ -38,6 +38,8 @@ class Footprint:
     notes: tuple[str, ...] = ()  # what undo must tell the user
     # Changed, but perhaps by somebody else. Each has its reason, and is not in `files`.
     uncertain: dict[str, str] = field(default_factory=dict)
+    # Deleted, but perhaps by somebody else. Bringing them back overwrites nothing.
+    vanished: dict[str, Change] = field(default_factory=dict)
     rebuilt: tuple[str, ...] = ()  # rebuildable folders that changed
     git: dict[str, Change] = field(default_factory=dict)  # files in git folders
     # By the path that each would have as a loose ref, with values in place of states.

@@ -1,14 +1,22 @@
 """The calls that may change anything: a scan before each, and a scan after."""
 
-import os
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from harness.core.changes import Change, Footprint, Mark
-from harness.undo import coverage, disk, presence, rebuildable, states, writes
-from harness.undo.footprints import Sorting
+from harness.undo import (
+    coverage,
+    disk,
+    neighbours,
+    presence,
+    rebuildable,
+    states,
+    writes,
+)
+from harness.undo.footprints import WHO_DELETED, Sorting
 from harness.undo.git import refs
+from harness.undo.handles import Handles
 from harness.undo.log import Call, Log
 from harness.undo.looking import Looker
 from harness.undo.presence import Presence
@@ -40,9 +48,10 @@ class Calls:
         self._looker = looker
         self._log = Log(store)
         self._accounted = 0  # the scan up to which footprints have told of everything
-        self._idle = Sorting()  # what jobs may have changed before the open call
-        self._root: int | None = None  # the workspace, open for the length of a call
-        self._root_was = ""
+        self._idle = Sorting(
+            self._store
+        )  # what jobs may have changed before the open call
+        self._handles = Handles(store.root)
 
     def begin(self, stop: threading.Event, jobs: bool) -> Mark:
         self._here.ended()
@@ -55,9 +64,11 @@ class Calls:
             self._note_idle()
         looker = self._looker()
         unseen = sorted(path for path in self.written if self._is_unseen(path))
+        for folder in coverage.rebuildable(self._picture):
+            unseen += rebuildable.strangers(self._store.root, folder)
         files = {path: looker.state(path) for path in unseen}
         looker.flush()
-        self._hold_root()
+        self._handles.take(self._picture)
         self._accounted = self._scanner.open_call()
         return Mark(self._accounted, files)
 
@@ -73,7 +84,7 @@ class Calls:
     def between(self, stop: threading.Event) -> Footprint:
         self._scanner.scan(stop)
         self._note_idle()
-        idle, self._idle = self._idle, Sorting()
+        idle, self._idle = self._idle, Sorting(self._store)
         return idle.footprint(0, {}, [])
 
     def end(self, mark: Mark, *, late: bool = False) -> Footprint:
@@ -82,62 +93,29 @@ class Calls:
         # A store that was deleted and made again gives out the same numbers.
         if call is None or not self._here.is_this_session(call.owner):
             return Footprint(notes=(UNKNOWN,))
-        emptied = self._root_was_deleted()
+        window = presence.window(self._store, call.owner, call.scan, call.started)
         if call.last_scan is None:
-            self._scanner.scan(threading.Event(), thorough=True, emptied=emptied)
+            emptied = self._handles.root_was_deleted()
+            self._scanner.scan(threading.Event(), after_call=True, emptied=emptied)
         last = call.last_scan or self._picture.scan
-        sorting = Sorting()
+        self._handles.rescue(self._looker())
+        moments = [self._refs_at(call.scan), self._refs_at(last)]
+        sorting = self._idle
+        self._idle = Sorting(self._store)
         sorting.add_call(self._log.rows(call.scan, last), call.scan)
-        sorting.files |= self._unseen_changes(mark)
-        writers = Writers(self._store.root, self._here.lifeline())
-        sorting.spare_busy(writers.among(sorting.files))
+        sorting.files |= self._unseen_changes(mark) | self._handles.root_change()
+        if sorting.files or sorting.git:
+            ended = window.end or time.time_ns()
+            others = neighbours.during(self._store, call.started, ended)
+            sorting.spare_neighbours(others, moments)
+            sorting.spare_busy(Writers(self._store.root, self._here.lifeline()))
         if not late:
             sorting.rebuilt |= self._rebuilt(call)
-        sorting.files |= self._root_change(emptied)
-        moved = refs.moved(sorting.git, self._refs_at(call.scan), self._refs_at(last))
-        sorting.uncertain = self._idle.uncertain | sorting.uncertain
-        sorting.rebuilt |= self._idle.rebuilt
-        self._idle = Sorting()
+        # A deletion leaves no time behind, so only a witness can tell whose it was.
+        notes = _unwitnessed(sorting) if late and window.listings is None else []
         self._accounted = last
         self.close()
-        notes = self._shut_folders(sorting)
-        if late:
-            notes += self._unwitnessed(call, sorting)
-        return sorting.footprint(call.scan, moved, notes)
-
-    def _root_change(self, emptied: bool) -> dict[str, Change]:
-        if self._root is None:
-            return {}
-        now = None if emptied else self._root_state(self._root)
-        return {} if now == self._root_was else {".": Change(self._root_was, now)}
-
-    def _root_state(self, descriptor: int) -> str:
-        return states.of_other(self._store.root, os.fstat(descriptor))
-
-    def _shut_folders(self, sorting: Sorting) -> list[str]:
-        shut = [
-            path
-            for path, (_, after) in sorting.files.items()
-            if states.kind(after) == "d"
-            and not os.access(disk.absolute(self._store.root, path), os.R_OK | os.X_OK)
-        ]
-        if not shut:
-            return []
-        return [
-            f"A command made {some(shut)} unreadable, so what else it changed there "
-            "stays. `restore` has the earlier versions."
-        ]
-
-    def _unwitnessed(self, call: Call, sorting: Sorting) -> list[str]:
-        """A deletion leaves no time behind, so only a witness can tell whose it was."""
-        window = presence.window(self._store, call.owner, call.scan, call.started)
-        gone = [path for path, change in sorting.files.items() if change.after is None]
-        if window.listings is not None or not gone:
-            return []
-        return [
-            f"It is not known who deleted {some(gone)}, "
-            "so undo errs on the side of keeping."
-        ]
+        return sorting.footprint(call.scan, refs.moved(sorting.git, *moments), notes)
 
     def _unseen_changes(self, mark: Mark) -> dict[str, Change]:
         changes = writes.compare(mark.files, self._looker()) if mark.files else {}
@@ -160,19 +138,10 @@ class Calls:
 
         return refs.Refs(read)
 
-    def _hold_root(self) -> None:
-        """A descriptor tells a workspace that was deleted from one that was renamed."""
-        self.close()
-        with suppress(OSError):
-            self._root = os.open(self._store.root, os.O_RDONLY | os.O_DIRECTORY)
-            self._root_was = self._root_state(self._root)
-
-    def _root_was_deleted(self) -> bool:
-        if self._root is None or os.path.lexists(self._store.root):
-            return False
-        return os.fstat(self._root).st_nlink == 0
-
     def close(self) -> None:
-        if self._root is not None:
-            os.close(self._root)
-            self._root = None
+        self._handles.close()
+
+
+def _unwitnessed(sorting: Sorting) -> list[str]:
+    gone = [path for path, change in sorting.files.items() if change.after is None]
+    return [WHO_DELETED.format(some(gone))] if gone else []

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from harness.core.changes import Change, State
@@ -20,10 +21,23 @@ class Choice:
     moves: dict[str, Change] = field(default_factory=dict)
     conflicts: set[str] = field(default_factory=set)
     left: dict[str, str] = field(default_factory=dict)  # with the reason
+    theirs: dict[str, State] = field(default_factory=dict)  # what conflicts hold now
 
 
 def choose(changes: Mapping[str, Change], looker: Looker) -> Choice:
-    """Touches nothing in the workspace."""
+    """Leaves the workspace as it is."""
+    folders = sorted(path for path in changes if kind(changes[path].after) == "d")
+    states_now = {}
+    with closing(disk.Keys()) as keys:
+        for path in folders:
+            states_now[path] = looker.state(path)
+            keys.open(disk.absolute(looker.root, path))
+        return _choose(changes, looker, states_now)
+
+
+def _choose(
+    changes: Mapping[str, Change], looker: Looker, known: Mapping[str, State]
+) -> Choice:
     choice = Choice()
     obstacles = _Obstacles(looker.root, choice.moves)
     lost = [path for path in changes if _is_lost(path, changes[path], looker)]
@@ -40,10 +54,11 @@ def choose(changes: Mapping[str, Change], looker: Looker) -> Choice:
             continue
         if kind(after) == "x":
             after = looker.held_form(path, after) or after
-        now = looker.state(path, insist=kind(changes[path].after) == "x")
+        insist = kind(changes[path].after) == "x"
+        now = known.get(path) or looker.state(path, insist=insist)
         if now and after is None and _is_alias(looker.root, path, spellings):
             now = None
-        if kind(after) == kind(now) == "x":
+        if kind(after) == kind(now) == "x" and not (before and now == states.SPECIAL):
             choice.left[path] = states.reason(now)
         elif before and obstacles.block(path):
             choice.conflicts.add(path)
@@ -51,6 +66,7 @@ def choose(changes: Mapping[str, Change], looker: Looker) -> Choice:
             choice.moves[path] = Change(now, before)
         else:
             choice.conflicts.add(path)
+            choice.theirs[path] = now
     _spare_last_copies(changes, choice)
     return choice
 
@@ -144,9 +160,8 @@ def spare_full_folders(choice: Choice, root: str, excused: set[str]) -> None:
         if not staying:
             continue
         target = choice.moves.pop(path).after
-        if target is None and all(
-            each in excused or each in choice.left for each in staying
-        ):
+        unexplained = staying - excused - choice.left.keys()
+        if target is None and (path in excused or not unexplained):
             excused.add(path)
         else:
             choice.conflicts.add(path)

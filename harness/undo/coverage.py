@@ -25,6 +25,8 @@ def of(picture: Picture, root: str, blind: bool) -> Coverage:
     lockable = (
         len(paths) <= MAX_LOCKS
         and TOO_MANY not in unheld.values()
+        # A lock holds for one name, and the file can be written through another.
+        and states.LINKED_PAST_LIMIT not in map(states.reason, unheld.values())
         and not any(map(layout.split, unheld))
     )
     absolute = [disk.absolute(root, path) for path in sorted(paths)]

@@ -2,9 +2,11 @@
 
 import ctypes
 import os
+import stat
 import struct
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 
 from harness.undo import checker
 
@@ -55,6 +57,36 @@ def born(path: str, info: os.stat_result) -> int:
         if mask & _STATX_BTIME:
             return int(seconds * 10**9 + nanoseconds)
     return info.st_mtime_ns
+
+
+class Keys:
+    """Opens folders that a command shut, for as long as undo looks into them."""
+
+    def __init__(self) -> None:
+        self._modes: dict[str, int] = {}
+
+    def open(self, path: str, needed: int = stat.S_IRUSR | stat.S_IXUSR) -> None:
+        info = lstat(path)
+        if (
+            not info
+            or not stat.S_ISDIR(info.st_mode)
+            or info.st_mode & needed == needed
+        ):
+            return
+        if os.path.realpath(path) == path:
+            with suppress(OSError):  # it is somebody else's
+                os.chmod(path, info.st_mode | stat.S_IRWXU)
+                self._modes[path] = stat.S_IMODE(info.st_mode)
+
+    def forget(self, path: str) -> None:
+        """Call this after giving a folder another mode."""
+        self._modes.pop(path, None)
+
+    def close(self) -> None:
+        while self._modes:
+            path, mode = self._modes.popitem()
+            if os.path.realpath(path) == path and os.path.isdir(path):
+                os.chmod(path, mode)
 
 
 class Paths:

@@ -58,4 +58,5 @@ class Holding:
         if file.path not in self.left_out:
             return self.intake.file(path, file.info)
         linked = layout.is_object(file.path) and self.intake.link(path, file.info)
-        return linked or states.of_unheld(states.PAST_LIMIT, file.info)
+        why = states.PAST_LIMIT if file.info.st_nlink == 1 else states.LINKED_PAST_LIMIT
+        return linked or states.of_unheld(why, file.info)

@@ -68,6 +68,10 @@ class Intake:
             return states.of_unheld(states.UNREADABLE, info)
         return states.of_file(info, self.data(data))
 
+    def opened(self, descriptor: int) -> str:
+        info = os.fstat(descriptor)
+        return states.of_file(info, self._copy(descriptor, info.st_size))
+
     def link(self, path: str, info: os.stat_result) -> str | None:
         """Holds one of git's objects without a copy. Its name vouches for its content."""
         name = "/".join(path.split("/")[-2:])

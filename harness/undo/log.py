@@ -59,12 +59,19 @@ class Log:
             for path, old, new, claims in self._store.rows(query, after, until)
         ]
 
-    def deleted_below(self, folder: str, after: int) -> dict[str, str]:
-        query = """SELECT path, before FROM changes
-                   WHERE scan > ? AND after IS NULL AND path > ? AND path < ?"""
-        bounds = os.fsencode(f"{folder}/"), os.fsencode(f"{folder}0")
-        rows = self._store.rows(query, after, *bounds)
-        return {os.fsdecode(path): os.fsdecode(before) for path, before in rows}
+    def deletions(
+        self, folder: str, after: int = 0
+    ) -> list[tuple[float, dict[str, str]]]:
+        """What each scan found deleted at or below `folder`, with its time, newest first."""
+        query = """SELECT time, path, before FROM changes JOIN scans USING (scan)
+                   WHERE scan > ? AND after IS NULL
+                   AND (path = ? OR path > ? AND path < ?) ORDER BY scan DESC"""
+        key = os.fsencode(folder)
+        bounds = (b"", b"\xff") if folder == "." else (key + b"/", key + b"0")
+        found: dict[float, dict[str, str]] = {}
+        for when, path, before in self._store.rows(query, after, key, *bounds):
+            found.setdefault(when, {})[os.fsdecode(path)] = os.fsdecode(before)
+        return list(found.items())
 
     def state_at(self, path: str, scan: int, picture: Picture) -> State:
         query = """SELECT before FROM changes

@@ -71,8 +71,12 @@ class Looker:
         if kind(state) != "f":
             return None
         self._known_as[path, unheld] = state
-        self._unlogged[path] = Change(unheld, state)
+        self.adopt(path, unheld, state)
         return state
+
+    def adopt(self, path: str, unheld: State, held: State) -> None:
+        """Notes that the two states are of the same version."""
+        self._unlogged[path] = Change(unheld, held)
 
     def small_content(self, state: State) -> bytes | None:
         self.flush()

@@ -5,7 +5,6 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
 from harness.core.changes import Change, State
 from harness.core.errors import UndoError
@@ -41,7 +40,7 @@ class Placing:
         self._failures: dict[str, OSError] = {}
         self._contents: dict[str, bytes] = {}  # of the batch at hand
         self._folders: set[str] = set()  # known to exist
-        self._opened: dict[str, int] = {}  # read-only folders, with their modes
+        self._keys = disk.Keys()
 
     def run(self) -> dict[str, OSError]:
         """Returns the moves that failed."""
@@ -55,10 +54,10 @@ class Placing:
                 ids = [states.blob(self._moves[path].after) for path in batch]
                 self._contents = self._store.small_contents(ids, SMALL)
                 self._each(self._place, batch)
+            folders = [path for path in order if kind(self._moves[path].after) == "d"]
+            self._each(self._set_mode, folders[::-1])
         finally:
-            self._close_folders()
-        folders = [path for path in order if kind(self._moves[path].after) == "d"]
-        self._each(self._set_mode, folders[::-1])
+            self._keys.close()
         return self._failures
 
     def _each(self, step: Callable[[str, Change], None], paths: list[str]) -> None:
@@ -79,17 +78,9 @@ class Placing:
         folders = {path.rpartition("/")[0] for path in order}
         folders.update(path for path in order if kind(self._moves[path].before) == "d")
         for folder in sorted(folders):
-            path = disk.absolute(self._store.root, folder).rstrip("/")
-            info = self._paths.info(path)
-            if info and stat.S_ISDIR(info.st_mode) and info.st_mode & 0o700 != 0o700:
-                with suppress(OSError):
-                    os.chmod(path, info.st_mode | 0o700)
-                    self._opened[path] = stat.S_IMODE(info.st_mode)
-
-    def _close_folders(self) -> None:
-        for path, mode in reversed(self._opened.items()):
-            if self._paths.is_direct(path) and os.path.isdir(path):
-                os.chmod(path, mode)
+            self._keys.open(
+                disk.absolute(self._store.root, folder or "."), stat.S_IRWXU
+            )
 
     def _goes(self, path: str) -> bool:
         now, target = map(kind, self._moves[path])
@@ -145,6 +136,7 @@ class Placing:
     def _set_mode(self, path: str, move: Change) -> None:
         assert move.after
         os.chmod(path, states.mode(move.after))
+        self._keys.forget(path)
 
 
 def _rewrite(path: str, data: bytes, mode: int) -> bool:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from harness.undo import disk
 from harness.undo.git.tracked import Tracked
 from harness.util.ignore import Ignore
-from harness.util.workspace import relative
+from harness.util.workspace import is_venv, relative
 
 ALWAYS = frozenset({"node_modules", "__pycache__"})
 MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
@@ -27,13 +27,19 @@ IF_IGNORED = frozenset(
         ".nox",
     }
 )
+SMALL_FILES = 1000
+SMALL_BYTES = 20 << 20
+SMALL_SHARE = 0.01  # of the limit, so that a build folder is not what gets locked
 SEARCH_SECONDS = 0.1
 
 
 class Rebuildable:
     """The verdicts for one scan. Paths are relative to the workspace."""
 
-    def __init__(self, root: str, patterns: tuple[str, ...], tracked: Tracked) -> None:
+    def __init__(
+        self, root: str, patterns: tuple[str, ...], limit: int, tracked: Tracked
+    ) -> None:
+        self._small_bytes = min(SMALL_BYTES, limit * SMALL_SHARE)
         self._root = root
         self._patterns = [
             os.path.normpath(relative(pattern, root).removesuffix("/**"))
@@ -52,30 +58,75 @@ class Rebuildable:
         return False
 
     def accepts(self, path: str, *, already: bool) -> bool:
-        """A build folder that was `already` accepted need not stay ignored."""
-        if ".git" in path.split("/") or path.startswith("../"):
+        """A build folder that was `already` accepted need not stay ignored, or large."""
+        if _is_gits(path):
             return False
-        if self._looks_built(path, already):
+        name = path.rpartition("/")[2]
+        full = disk.absolute(self._root, path)
+        marked = (os.access(f"{full}/{marker}", os.F_OK) for marker in MARKERS)
+        if name in ALWAYS or (already and name in IF_IGNORED) or any(marked):
             return not self._holds_source(path)
         return self.is_named(path)
 
-    def _looks_built(self, path: str, already: bool) -> bool:
-        name = path.rpartition("/")[2]
-        full = disk.absolute(self._root, path)
-        if name in ALWAYS:
-            return True
-        if name in IF_IGNORED and (already or self._is_ignored(full)):
-            return True
-        return any(os.access(f"{full}/{marker}", os.F_OK) for marker in MARKERS)
+    def is_build_folder(self, path: str) -> bool:
+        if path.rpartition("/")[2] not in IF_IGNORED or _is_gits(path):
+            return False
+        return self._is_ignored(disk.absolute(self._root, path))
+
+    def has_outgrown(self, path: str) -> bool:
+        """A small build folder is cheap to hold, and people do leave notes in one."""
+        files = size = 0
+        queue = [disk.absolute(self._root, path)]
+        for folder in queue:
+            for entry in _entries(folder):
+                files += 1
+                info = disk.lstat(entry.path)
+                if entry.is_dir(follow_symlinks=False):
+                    queue.append(entry.path)
+                elif info:
+                    size += info.st_size
+                if files > SMALL_FILES or size > self._small_bytes:
+                    return not self._holds_source(path)
+        return False
 
     def _is_ignored(self, folder: str) -> bool:
+        """By its name: a rule such as `data/*` says nothing about what a folder is."""
         if self._ignore is None:
             self._ignore = Ignore.around(self._root, self._root)
+        parent = os.path.dirname(folder)
+        if self._ignore.shut(parent) or self._ignore.matches(f"{parent}/any", True):
+            return False
         return self._ignore.matches(folder, True)
 
     def _holds_source(self, path: str) -> bool:
         full = disk.absolute(self._root, path)
-        return os.access(f"{full}/.git", os.F_OK) or self._tracked.has_files_in(full)
+        places = [full]
+        if path.rpartition("/")[2] not in ALWAYS:
+            places += (entry.path for entry in _entries(full) if entry.is_dir())
+        if any(os.access(f"{place}/.git", os.F_OK) for place in places):
+            return True
+        return self._tracked.has_files_in(full)
+
+
+def _is_gits(path: str) -> bool:
+    return ".git" in path.split("/") or path.startswith("../")
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as listing:
+            return list(listing)
+    except OSError:
+        return []
+
+
+def strangers(root: str, folder: str) -> list[str]:
+    """The scripts at the top of a virtual environment, which no installer puts there."""
+    full = disk.absolute(root, folder)
+    if folder.endswith("__pycache__") or not is_venv(full):
+        return []
+    names = (entry.name for entry in _entries(full))
+    return [f"{folder}/{name}" for name in names if name.endswith((".py", ".ipynb"))]
 
 
 def changed_since(folders: list[str], since: int) -> set[str]:

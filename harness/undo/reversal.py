@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.core.changes import Change, Footprint, UndoResult
-from harness.undo import chains, choosing, disk, placing, states
+from harness.core.errors import UndoError
+from harness.undo import chains, choosing, disk, placing, states, writes
 from harness.undo.choosing import Choice
+from harness.undo.footprints import WHO_DELETED
 from harness.undo.git import whole
 from harness.undo.git.plan import Plan
 from harness.undo.git.planning import Planner
@@ -15,7 +17,7 @@ from harness.undo.log import Log
 from harness.undo.looking import Looker
 from harness.undo.store import Store
 from harness.undo.writers import Writers
-from harness.util.text import some
+from harness.util.text import some, suggest
 from harness.util.workspace import relative
 
 _TAKEN = (errno.ENOTEMPTY, errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
@@ -33,10 +35,13 @@ class Reversal:
     def run(self, dry_run: bool) -> Footprint:
         """Fills in `result`. Returns what was changed, which is what redo reverses."""
         log = Log(self.store)
-        kept = {self._name(path) for path in self.keep}
+        kept = {_name(path, self.store.root) for path in self.keep}
         changes, choice = self._choose(kept)
         planner = Planner(self.store, self.looker, self.footprints, self.result)
-        git = planner.plan(lambda path: _is_in(path, kept))
+        stuck = {*choice.conflicts, *choice.left, *self.result.kept}
+        git = planner.plan(lambda path: _is_in(path, kept), stuck)
+        for path in [path for path in choice.moves if _is_in(path, git.staying)]:
+            del choice.moves[path]
         excused = {*self.result.kept, *self._rebuilt(), *git.staying}
         choice.moves.update(git.files)
         choosing.spare_full_folders(choice, self.store.root, excused)
@@ -56,12 +61,10 @@ class Reversal:
         refs = git.noted | git.refs
         return Footprint(files, git=moved | git.lists, refs=refs, scan=scan)
 
-    def _name(self, path: str) -> str:
-        full = os.path.normpath(os.path.join(self.store.root, path))
-        return relative(full, self.store.root)
-
     def _choose(self, kept: set[str]) -> tuple[dict[str, Change], Choice]:
-        found = chains.stretches(footprint.files for footprint in self.footprints)
+        found = chains.stretches(
+            self._still_gone(each) | each.files for each in self.footprints
+        )
         changes = chains.latest(found)
         doubts = self._doubts()
         doubts |= dict.fromkeys(self.writers.among(changes), states.BUSY)
@@ -74,6 +77,17 @@ class Reversal:
         choice.conflicts.update(path for each in self.footprints for path in each.later)
         choice.conflicts -= {*doubts, *self.result.kept}
         return changes, choice
+
+    def _still_gone(self, footprint: Footprint) -> dict[str, Change]:
+        """Its uncertain deletions, where nothing has taken the place since."""
+        gone = {
+            path: change
+            for path, change in footprint.vanished.items()
+            if not os.path.lexists(disk.absolute(self.store.root, path))
+        }
+        if gone:
+            self.result.notes.append(WHO_DELETED.format(some(sorted(gone))))
+        return gone
 
     def _doubts(self) -> dict[str, str]:
         """A later change that is surely ours can be reversed, as far as it goes."""
@@ -89,7 +103,8 @@ class Reversal:
 
     def _carry_out(self, choice: Choice, git: Plan, log: Log) -> None:
         git.check_locks(self.store.root)
-        log.announce(choice.moves)
+        theirs = {path: Change(None, now) for path, now in choice.theirs.items()}
+        log.announce(writes.held_only(theirs | choice.moves))
         failures = placing.Placing(self.store, choice.moves).run()
         for path, error in failures.items():
             del choice.moves[path]
@@ -112,6 +127,22 @@ class Reversal:
                 f"Rebuildable folders changed, and stay as they are: {some(rebuilt)}."
             )
         result.notes = list(dict.fromkeys(notes + result.notes))
+
+
+def check_kept(keep: Sequence[str], footprints: Sequence[Footprint], root: str) -> None:
+    """A mistyped path would let undo take the very file that was to be spared."""
+    changed = {
+        path for each in footprints for path in (*each.files, *each.vanished, *each.git)
+    }
+    for name in (_name(path, root) for path in keep):
+        exists = os.path.lexists(disk.absolute(root, name))
+        if not exists and not any(_is_in(path, {name}) for path in changed):
+            hint = suggest(name, sorted(changed)[:1000])
+            raise UndoError(f"There is no {name} to keep.{hint} Nothing was changed.")
+
+
+def _name(path: str, root: str) -> str:
+    return relative(os.path.normpath(os.path.join(root, path)), root)
 
 
 def _is_in(path: str, kept: set[str]) -> bool:

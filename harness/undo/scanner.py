@@ -3,12 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from harness.config.settings import Settings
 from harness.core.changes import Change, State
 from harness.safety.paths import PathWall
-from harness.undo import blame, budget, locks, log, presence, states, unchanged
+from harness.undo import blame, budget, disk, locks, log, presence, states, unchanged
 from harness.undo.git import layout
 from harness.undo.git.tracked import Tracked
 from harness.undo.holding import Holding
@@ -68,17 +68,22 @@ class Scanner:
             self.progress = ""
 
     def scan(
-        self, stop: threading.Event, *, thorough: bool = False, emptied: bool = False
+        self, stop: threading.Event, *, after_call: bool = False, emptied: bool = False
     ) -> None:
         """Needs `exclusive`. `emptied` says that the workspace itself was deleted."""
         windows = {
             call.scan: presence.window(self._store, call.owner, call.scan, call.started)
             for call in self._log.open_calls()
         }
-        found = self._walk(stop, thorough, emptied)
-        self._hold(found, stop)
-        rows = self._claimed(found, windows)
+        with closing(disk.Keys()) as keys:
+            found = self._walk(stop, keys if after_call else None)
+            if emptied:
+                found.updates.update(dict.fromkeys(self.picture.below("")))
+                found.updates[""] = Folder()
+            self._hold(found, stop)
+            rows = self._claimed(found, windows)
         locks.check(stop)
+        self._log.announce(self._let_go(found))
         scan = self.picture.scan + 1
         updates = {
             prefix: folder
@@ -99,7 +104,7 @@ class Scanner:
     def preview(self) -> tuple[Picture, bool]:
         """Needs `exclusive`. The picture that a scan would make, and `blind`."""
         stop = threading.Event()
-        found = self._walk(stop, thorough=False, emptied=False)
+        found = self._walk(stop, None)
         self._holding(found, Estimate(), stop, {}).run(found.unread)
         picture = Picture(self._store)
         picture.apply({**self.picture.folders, **found.updates}, 0)
@@ -119,18 +124,19 @@ class Scanner:
         settings = self._settings()
         return settings.undo_limit_mb, settings.rebuildable
 
-    def _walk(self, stop: threading.Event, thorough: bool, emptied: bool) -> Findings:
+    def _walk(self, stop: threading.Event, keys: disk.Keys | None) -> Findings:
+        """With `keys` it is thorough: it looks wherever a command can have been."""
         root = self._wall.workspace
+        settings = self._settings()
         self._tracked.refresh()
-        rebuildable = Rebuildable(root, self._settings().rebuildable, self._tracked)
+        rebuildable = Rebuildable(
+            root, settings.rebuildable, limit_of(settings), self._tracked
+        )
         retry = self._rules != self._current_rules()
-        same = unchanged.find(self.picture, root, stop, thorough)
-        walk = Walk(self._wall, self.picture, rebuildable, stop, same, retry)
+        same = unchanged.find(self.picture, root, stop, thorough=bool(keys))
+        walk = Walk(self._wall, self.picture, rebuildable, stop, same, retry, keys)
         found = walk.run(self._tops())
         self.blind = walk.crowded or bool(self._wall.forbidden(root))
-        if emptied:
-            found.updates.update(dict.fromkeys(self.picture.below("")))
-            found.updates[""] = Folder()
         return found
 
     def _tops(self) -> list[str]:
@@ -187,6 +193,16 @@ class Scanner:
 
     def _report(self, files: int) -> None:
         self.progress = f"{SAVING}: {files:,} files" if files else SAVING
+
+    def _let_go(self, found: Findings) -> dict[str, Change]:
+        """The files of folders that have become rebuildable stay as versions."""
+        gone = (each for each in found.quiet if found.updates.get(each, True) is None)
+        return {
+            prefix + name: Change(None, state)
+            for prefix in gone
+            for name, state in self.picture.folders[prefix].entries().items()
+            if kind(state) == "f"
+        }
 
     def _changes(self, found: Findings) -> dict[str, Change]:
         changes = {}

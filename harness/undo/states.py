@@ -7,12 +7,14 @@ import stat
 from harness.core.changes import State
 
 PAST_LIMIT = "past undo's limit"
+LINKED_PAST_LIMIT = "past undo's limit, with other hard links"
 UNREADABLE = "unreadable"
 BUSY = "another program is writing to it"
 REBUILDABLE = "x:rebuildable"
 TOO_MANY = "x:a folder with too many files"
 CLOSED = "x:a folder that is unreadable"
 SPECIAL = "x:not a regular file"
+BUILT = ":built"  # ends the state of a build folder that is held while it is small
 LINKED = "linked-"  # starts the id of a content that is held by a hard link
 UNSEEN_FOLDERS = (REBUILDABLE, TOO_MANY, CLOSED)
 
@@ -50,6 +52,8 @@ def same(one: State, other: State) -> bool:
         return True
     if one and other and one[0] == other[0] == "f":
         return one.split(":")[:3] == other.split(":")[:3]
+    if one and other and one[0] == other[0] == "d":
+        return mode(one) == mode(other)
     return False
 
 

@@ -38,7 +38,7 @@ from harness.undo.locks import Stopped
 from harness.undo.log import Log
 from harness.undo.looking import Looker
 from harness.undo.presence import Presence
-from harness.undo.reversal import Reversal
+from harness.undo.reversal import Reversal, check_kept
 from harness.undo.scanner import Scanner, limit_of
 from harness.undo.store import Store
 from harness.undo.versions import Kept
@@ -227,6 +227,10 @@ class Tracker:
             reversal = Reversal(self._store, looker, writers, footprints, keep)
             return reversal.result, reversal.run(dry_run)
 
+    def check_kept(self, footprints: Sequence[Footprint], keep: Sequence[str]) -> None:
+        """Refuses a path that does not exist, and that none of the footprints has."""
+        check_kept(keep, footprints, self._root)
+
     def _require_workspace(self) -> None:
         if not os.path.isdir(self._root) or os.path.realpath(self._root) != self._root:
             raise UndoError(
@@ -238,13 +242,19 @@ class Tracker:
         return [kept.version for kept in self._kept(self._name(path))]
 
     def restore(self, path: str, version: int | None) -> Version:
-        """Gives a file a kept version: by default the newest that differs."""
+        """Gives a file a kept version: by default the newest that differs.
+
+        A folder gets back what was last deleted from it.
+        """
         self._require_workspace()
         name = self._name(path)
+        known = self._kept(name)
         full = disk.absolute(self._root, name)
-        if os.path.isdir(full) and not os.path.islink(full):
-            raise UndoError(f"{name} is a folder, and restore takes one file.")
-        kept = versions.pick(name, self._kept(name), version)
+        is_folder = os.path.isdir(full) and not os.path.islink(full)
+        if is_folder or not known:
+            with self._keeping() as looker:
+                return versions.refill(self._store, looker, name, version)
+        kept = versions.pick(name, known, version)
         with self._keeping() as looker:
             versions.bring_back(self._store, looker, name, kept.state)
         return kept.version

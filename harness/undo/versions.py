@@ -49,8 +49,6 @@ def listing(store: Store, path: str, pictured: State, now: State) -> list[Kept]:
 
 
 def pick(path: str, kept: list[Kept], number: int | None) -> Kept:
-    if not kept:
-        raise UndoError(f"No version of {path} is kept.")
     if number is None:
         for each in kept:
             if not each.version.current:
@@ -66,8 +64,30 @@ def bring_back(store: Store, looker: Looker, path: str, state: str) -> None:
     looker.flush()
     if why := states.reason(now):
         raise UndoError(f"What {path} holds now could not be kept: {why}.")
-    moves = {path: Change(now, state)}
+    _place(store, {path: Change(now, state)})
+
+
+def refill(store: Store, looker: Looker, folder: str, number: int | None) -> Version:
+    """Undoes the latest deletion in a folder. It overwrites nothing."""
+    for when, deleted in Log(store).deletions(folder):
+        moves = {
+            path: Change(None, state)
+            for path, state in deleted.items()
+            if kind(state) != "x" and looker.state(path) is None
+        }
+        if moves and number is not None:
+            raise UndoError(f"{folder} is a folder, and only files have versions.")
+        if moves:
+            _place(store, moves)
+            sizes = (store.size(states.blob(move.after)) for move in moves.values())
+            return Version(1, when, sum(filter(None, sizes)), current=False)
+    if kind(looker.state(folder)) == "d":
+        raise UndoError(f"{folder} is a folder, and nothing that it lost is kept.")
+    raise UndoError(f"No version of {folder} is kept.")
+
+
+def _place(store: Store, moves: dict[str, Change]) -> None:
     placing.require(store, moves)
     Log(store).announce(moves)
-    for error in placing.Placing(store, moves).run().values():
+    for path, error in placing.Placing(store, moves).run().items():
         raise UndoError(f"{path} cannot be restored: {error.strerror}.")

@@ -11,7 +11,14 @@ from harness.safety.paths import PathWall
 from harness.undo import disk, locks, states
 from harness.undo.picture import UNTRUSTED, Folder, Picture
 from harness.undo.rebuildable import Rebuildable
-from harness.undo.states import CLOSED, REBUILDABLE, TOO_MANY, UNSEEN_FOLDERS, kind
+from harness.undo.states import (
+    BUILT,
+    CLOSED,
+    REBUILDABLE,
+    TOO_MANY,
+    UNSEEN_FOLDERS,
+    kind,
+)
 
 MAX_ENTRIES = 250_000
 MIN_ENTRIES = 2_000  # a new folder this small is scanned, however full the picture is
@@ -50,6 +57,9 @@ class Walk:
     stop: threading.Event
     unchanged: set[str]  # folders that are known to be as the picture has them
     retry: bool  # also looks again at what could not be held before
+    keys: (
+        disk.Keys | None
+    )  # after a command, to see what it did before it shut a folder
     found: Findings = field(default_factory=Findings)
     crowded: bool = False  # the workspace's own top folder has too many entries
     _began: int = field(default_factory=time.time_ns)
@@ -114,6 +124,8 @@ class Walk:
             self._effort += len(old.names)
             return old
         path = disk.absolute(self.wall.workspace, prefix).rstrip("/") or "/"
+        if self.keys and old.names and self._was_open(prefix):
+            self.keys.open(path)
         try:
             descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except OSError:
@@ -132,6 +144,11 @@ class Walk:
         self._fill(prefix, folder, old, infos)
         self.found.updates[prefix] = folder
         return folder
+
+    def _was_open(self, prefix: str) -> bool:
+        """A folder that the user keeps shut stays shut."""
+        state = self.picture.state(prefix.rstrip("/"))
+        return not state or (kind(state) == "d" and states.mode(state) & 0o500 == 0o500)
 
     def _list(self, descriptor: int) -> list[str]:
         names: list[str] = []
@@ -168,7 +185,12 @@ class Walk:
             if state == REBUILDABLE:
                 if not self.rebuildable.accepts(prefix + name, already=True):
                     return False
-            elif self.retry and self._is_open_question(prefix + name, state):
+            elif kind(state) == "d" and state.endswith(BUILT):
+                if not self.unchanged.issuperset(
+                    self.picture.below(f"{prefix}{name}/")
+                ):
+                    return False
+            if self.retry and self._is_open_question(prefix + name, state):
                 return False
         return True
 
@@ -224,13 +246,18 @@ class Walk:
             return ""  # a work tree in a bare repository is no part of git's state
         state = states.of_other(full, info)
         known = self.picture.folders.get(f"{path}/")
-        if known and known.names:
-            if self.retry and self.rebuildable.is_named(path):
-                self.found.quiet.update(self.picture.below(f"{path}/"))
-                return REBUILDABLE
-            return state
-        if self.rebuildable.accepts(path, already=old == REBUILDABLE):
+        is_held = bool(known and known.names)
+        if is_held:
+            is_built = old.endswith(BUILT)
+            goes = self.retry and self.rebuildable.is_named(path)
+        else:
+            is_built = self.rebuildable.is_build_folder(path)
+            goes = self.rebuildable.accepts(path, already=old == REBUILDABLE)
+        if goes or (is_built and self.rebuildable.has_outgrown(path)):
+            self.found.quiet.update(self.picture.below(f"{path}/"))
             return REBUILDABLE
+        if is_built:
+            state += BUILT
         if not known and not os.access(full, os.R_OK | os.X_OK):
             return CLOSED
         if old == TOO_MANY and not self.retry:

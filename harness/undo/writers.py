@@ -27,7 +27,7 @@ class Writers:
         return {path for path in paths if self._families and self.has(path)}
 
     def has(self, path: str) -> bool:
-        if _main_file(path) in self._families:
+        if main_file(path) in self._families:
             return True
         return not self._data_folders.isdisjoint((path, *disk.parents(path)))
 
@@ -42,7 +42,7 @@ class Writers:
                 elif within(target, self._root) and _is_for_writing(link):
                     written.setdefault(process, []).append(target)
         return {
-            _main_file(relative(path, self._root))
+            main_file(relative(path, self._root))
             for process, paths in written.items()
             if supervisors.isdisjoint(_ancestry(process))
             for path in paths
@@ -59,7 +59,7 @@ class Writers:
         }
 
 
-def _main_file(path: str) -> str:
+def main_file(path: str) -> str:
     for suffix in SIDECARS:
         path = path.removesuffix(suffix)
     return path

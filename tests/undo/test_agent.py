@@ -80,7 +80,8 @@ async def test_a_commit_in_a_linked_worktree_is_taken_back(backend, work, make):
     script = [bash("git mv a b; git commit -qm more"), "done"]
     agent = make(script, sandbox=backend, workspace=linked)
     await events_of(agent)
-    assert (await agent.undo()).repository == ["branch linked", "index"]
+    await agent.undo()
+    assert git(linked, "log", "--format=%s") == "start\n"
     assert git(linked, "status", "--short") == ""
 
 

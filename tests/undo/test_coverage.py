@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from harness.undo import coverage, states, unchanged, walk
+from harness.undo import coverage, rebuildable, states, unchanged, walk
 from harness.undo.tracker import Stopped
 from tests.support.helpers import commit_all, git, picture, put
 
@@ -21,7 +21,7 @@ KB = 1024
         {"env/pyvenv.cfg": ""},
         {"src/cache/CACHEDIR.TAG": ""},
         {"src/__pycache__/a.pyc": ""},
-        {"build/a": "", ".gitignore": "build/"},
+        {"build/a": bytes(21 << 20), ".gitignore": "build/"},
     ],
 )
 def test_a_folder_that_a_tool_makes_is_rebuildable(files, work, driver):
@@ -36,12 +36,46 @@ def test_the_setting_names_more_rebuildable_folders(pattern, work, drive):
     assert drive(rebuildable=[pattern]).tracker.report().rebuildable == ["out/gen"]
 
 
-@pytest.mark.parametrize("files", [{"build/a": "x"}, {"pyvenv.cfg": "", "a": "x"}])
-def test_a_name_alone_or_the_root_is_not_rebuildable(files, work, driver):
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"build/a": "x"},
+        {"pyvenv.cfg": "", "a": "x"},
+        {".gitignore": "data/*", "data/target/labels": "x"},
+        {".gitignore": "data/\ntarget/", "data/target/labels": "x"},
+        {".gitignore": "build/", "build/mine/.git/HEAD": "", "build/mine/a": "x"},
+    ],
+)
+def test_a_folder_that_only_looks_built_is_held(files, work, driver, monkeypatch):
+    monkeypatch.setattr(rebuildable, "SMALL_FILES", 0)
     put(work, files)
     before = picture(work)
     driver.undo(driver.run("rm -r *"))
     assert picture(work) == before
+
+
+def test_a_small_build_folder_is_held(work, driver):
+    put(work, {".gitignore": "build/", "build/notes.md": "mine"})
+    commit_all(work)
+    driver.undo(driver.run("git clean -qfdx"))
+    assert (work / "build/notes.md").read_text() == "mine"
+
+
+@pytest.fixture
+def outgrown(work, driver):
+    put(work, {".gitignore": "build/", "build/deep/notes.md": "mine"})
+    driver.run("sleep 0.03")
+    return driver.run("cd build/deep; rm notes.md; truncate -s 21M out")
+
+
+def test_a_build_folder_that_grows_large_becomes_rebuildable(outgrown, driver):
+    assert outgrown.rebuilt == ("build",)
+    assert driver.tracker.report().store_bytes < 2048 * KB
+
+
+def test_what_was_held_in_an_outgrown_folder_can_be_restored(outgrown, work, driver):
+    driver.tracker.restore("build/deep/notes.md", None)
+    assert (work / "build/deep/notes.md").read_text() == "mine"
 
 
 def test_a_tracked_file_is_held_wherever_it_is(work, driver):
@@ -52,7 +86,7 @@ def test_a_tracked_file_is_held_wherever_it_is(work, driver):
 
 
 def test_a_file_is_held_from_when_the_user_tracks_it(work, driver):
-    put(work, {".gitignore": "dist/", "dist/a": "mine"})
+    put(work, {".gitignore": "dist/", "dist/a": "mine", "dist/CACHEDIR.TAG": ""})
     commit_all(work)
     driver.run("true")
     git(work, "add", "-f", "dist/a")
@@ -63,7 +97,8 @@ def test_a_file_is_held_from_when_the_user_tracks_it(work, driver):
 @pytest.mark.parametrize(
     "disguise", ["touch build/CACHEDIR.TAG", "echo build/ > .gitignore"]
 )
-def test_what_is_held_stays_held(disguise, work, driver):
+def test_what_is_held_stays_held(disguise, work, driver, monkeypatch):
+    monkeypatch.setattr(rebuildable, "SMALL_FILES", 0)
     put(work, {"build/a": "mine"})
     driver.run(disguise)
     driver.undo(driver.run("rm -r build"))
@@ -96,6 +131,19 @@ def test_a_file_written_in_a_rebuildable_folder_is_followed(work, driver):
     first = driver.write("node_modules/m/a", "new")
     driver.undo(first, driver.run("echo more >> node_modules/m/a"))
     assert (work / "node_modules/m/a").read_text() == "old"
+
+
+def test_a_script_in_a_virtual_environment_is_held(work, driver):
+    put(work, {"app/pyvenv.cfg": "", "app/mine.py": "code"})
+    driver.undo(driver.run("rm app/mine.py"))
+    assert (work / "app/mine.py").read_text() == "code"
+
+
+def test_an_unheld_file_with_another_hard_link_cannot_be_locked(work, drive):
+    put(work, {"big": bytes(200 * KB)})
+    (work.parent / "other name").hardlink_to(work / "big")
+    driver = drive(undo_limit_mb=0.1)
+    assert not driver.tracker.survey(driver.stop).lockable
 
 
 def test_small_files_are_held_first_and_the_rest_is_locked(work, drive):

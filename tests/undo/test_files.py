@@ -220,3 +220,17 @@ def test_the_workspaces_own_mode_goes_back(work, driver):
     before = work.stat().st_mode
     driver.undo(driver.run("chmod 777 ."))
     assert work.stat().st_mode == before
+
+
+def test_a_folder_that_became_a_pipe_comes_back(work, driver):
+    put(work, {"d/a": "old"})
+    driver.undo(driver.run("rm -r d; mkfifo d"))
+    assert (work / "d/a").read_text() == "old"
+
+
+def test_a_mistyped_path_to_keep_is_refused(work, driver):
+    put(work, {"gone/notes.md": "x"})
+    footprint = driver.run("rm -r gone")
+    driver.tracker.check_kept([footprint], ["gone", "gone/notes.md"])
+    with pytest.raises(UndoError, match=r"no gone/note\.md to keep"):
+        driver.tracker.check_kept([footprint], ["gone/note.md"])

@@ -144,8 +144,14 @@ def test_redo_outlasts_the_users_pruning(repository, driver):
 
 
 def test_the_result_names_what_moved(repository, driver):
-    result = driver.undo(driver.run("git commit -qam more; git tag v2"))
-    assert result.repository == ["branch main", "tag v2", "index"]
+    footprint = driver.run("git commit -qam more; git tag v2")
+    new, old = git(repository, "log", "-2", "--format=%h").split()
+    result = driver.undo(footprint)
+    assert result.repository == [
+        f"branch main ({new} back to {old})",
+        "tag v2 (removed)",
+        "index",
+    ]
     assert result.restored == []
 
 
@@ -225,8 +231,7 @@ def test_a_worktree_of_a_bare_repository_moves_its_branch(place, repository, dri
     git(repository.parent / "bare", "worktree", "add", "-q", linked, "main")
     before = view(linked)
     driver = drive(linked)
-    result = driver.undo(driver.run("git rm -q a; git commit -qm more"))
-    assert result.repository == ["branch main", "index"]
+    assert driver.undo(driver.run("git rm -q a; git commit -qm more")).restored == ["a"]
     assert view(linked) == before
 
 
@@ -238,14 +243,67 @@ def test_a_bare_repository_in_the_workspace_keeps_its_objects(repository, driver
     assert git(repository / "far", "log", "--format=%s", "side") == "side\nstart\n"
 
 
-def test_a_commit_in_another_worktree_during_the_call_stays(repository, drive):
+@pytest.mark.parametrize(
+    "theirs", ["git commit -qam theirs", "git stash -q; git tag v2; git branch more"]
+)
+def test_work_in_another_worktree_during_the_call_stays(theirs, repository, drive):
     git(repository, "worktree", "add", "-q", "../linked", "side")
-    driver = drive(repository.with_name("linked"))
-    footprint = driver.run("git -C ../work commit -qam theirs")
-    after = view(repository)
+    linked = repository.with_name("linked")
+    driver = drive(linked)
+    footprint = driver.run(f"git commit -q --allow-empty -m ours; cd ../work; {theirs}")
+    result = driver.undo(footprint, dry_run=True)
+    git(linked, "reset", "-q", "HEAD~1")
+    expected = view(repository)
+    git(linked, "reset", "-q", "HEAD@{1}")
+    driver.undo(footprint)
+    assert list(result.not_restored) == ["../work/.git"]
+    assert view(repository) == expected
+
+
+def test_a_branch_that_is_checked_out_elsewhere_stays(repository, driver):
+    footprint = driver.run("git branch -f side main")
+    git(repository, "worktree", "add", "-q", "../linked", "side")
     result = driver.undo(footprint)
-    assert result.not_restored == {"branch main": "it is checked out elsewhere"}
-    assert view(repository) == after
+    assert result.not_restored == {"branch side": "it is checked out elsewhere"}
+
+
+def test_a_new_stash_entry_stays_if_its_files_cannot_go_back(repository, driver):
+    footprint = driver.run("git stash -q")
+    driver.shell("echo tweak >> b")
+    assert list(driver.undo(footprint).not_restored) == ["stash"]
+    assert "+dirty" in git(repository, "stash", "show", "-p")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git worktree add -q inner -b new",
+        "git -c protocol.file.allow=always submodule -q add ./ inner",
+        "git clone -q . inner",
+    ],
+)
+def test_a_new_checkout_stays_whole_once_the_user_has_committed(
+    command, repository, driver
+):
+    footprint = driver.run(command)
+    driver.shell("cd inner; echo mine > m; git add m; git commit -qm mine")
+    after = view(repository / "inner")
+    assert "inner" in driver.undo(footprint).conflicts
+    assert view(repository / "inner") == after
+
+
+def test_a_git_folder_that_was_moved_away_comes_back(repository, driver):
+    before = view(repository)
+    driver.undo(driver.run("git init -q --separate-git-dir=moved"))
+    assert view(repository) == before
+    driver.redo()
+    assert (repository / ".git").is_file()
+
+
+def test_a_history_that_was_cut_short_is_whole_again(repository, driver):
+    before = view(repository)
+    driver.undo(driver.run('git fetch -q --depth 1 "file://$PWD" main'))
+    assert view(repository) == before
 
 
 def test_a_workspace_in_a_subfolder_moves_the_repository_above(repository, drive):
@@ -276,11 +334,15 @@ def test_a_repository_that_the_turn_made_goes_and_comes_back(work, driver):
     assert view(work / "new") == after
 
 
-def test_a_new_repository_stays_once_the_user_has_committed(work, driver):
+@pytest.mark.parametrize(
+    "mine", ["git commit -q --allow-empty -m mine", "git remote add origin ../far"]
+)
+def test_a_new_repository_stays_once_the_user_has_worked_in_it(mine, work, driver):
     footprint = driver.run("git init -q")
-    driver.shell("git commit -q --allow-empty -m mine")
+    driver.shell(mine)
+    after = picture(work / ".git")
     assert driver.undo(footprint).conflicts == [".git"]
-    assert git(work, "log", "--format=%s") == "mine\n"
+    assert picture(work / ".git") == after
 
 
 def test_keep_can_spare_gits_state(repository, driver):

@@ -15,6 +15,9 @@ pytestmark = pytest.mark.skipif(os.geteuid() == 0, reason="root can read anythin
         "chmod 000 d",
         "chmod 000 d/a",
         "chmod -R a-x d",
+        "echo x > d/a; rm d/e/f; chmod 000 d/e d/a d",
+        "chmod -R a-w .",
+        "rm d/a; chmod 600 .",
         "chmod 444 d/a; chmod 555 d",
         "chmod u+w locked; echo x > locked/a; rm locked/b; chmod u-w locked",
         "echo x > new; chmod 444 new",
@@ -27,14 +30,6 @@ def test_a_command_that_takes_permissions_away_is_undone(command, work, driver):
     result = driver.undo(driver.run(f"{command} || true"))
     assert result.not_restored == {}
     assert picture(work) == before
-
-
-def test_undo_says_when_it_could_not_look_into_a_folder(work, driver):
-    put(work, {"d/a": "old"})
-    (note,) = driver.undo(driver.run("rm d/a; chmod 000 d")).notes
-    assert "made d unreadable" in note
-    driver.tracker.restore("d/a", None)
-    assert (work / "d/a").read_text() == "old"
 
 
 def test_what_cannot_be_read_is_locked(work, driver):

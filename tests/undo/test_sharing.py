@@ -69,6 +69,71 @@ def test_a_commit_during_an_overlap_stays(work, drive):
     assert git(work, "log", "-1", "--format=%s") == "theirs\n"
 
 
+def test_what_vanished_in_an_overlap_comes_back_and_is_named(work, drive):
+    put(work, {"src/a": "old"})
+    commit_all(work)
+    one, other = drive(), drive()
+    one.begin()
+    result = other.undo(other.run("find . -mindepth 1 -delete"))
+    assert result.notes == [footprints.WHO_DELETED.format("src, src/a")]
+    assert git(work, "status", "--short") == ""
+
+
+@pytest.mark.parametrize(
+    ("command", "named"), [("git status", []), ("git rm -q --cached a", [".git"])]
+)
+def test_the_index_is_named_if_its_entries_changed_in_an_overlap(
+    command, named, work, drive
+):
+    put(work, {"a": "old"})
+    commit_all(work)
+    one, other = drive(), drive()
+    one.begin()
+    result = other.undo(other.run(f"touch a; {command}"))
+    assert list(result.not_restored) == named
+
+
+def test_the_work_of_an_agent_in_a_subfolder_stays(work, drive):
+    put(work, {"src/a": "old"})
+    outer, inner = drive(), drive(work / "src")
+    mark = outer.begin()
+    inner.run("echo theirs > a")
+    inner.write("b", "theirs")
+    outer.shell("touch ours")
+    result = outer.undo(outer.tracker.end(mark))
+    assert result.restored == ["ours"]
+    assert list(result.not_restored) == ["src/a", "src/b"]
+
+
+def test_an_agent_in_a_subfolder_that_was_idle_casts_no_doubt(work, drive):
+    put(work, {"src/a": "old"})
+    outer, inner = drive(), drive(work / "src")
+    inner.run("echo theirs > a")
+    assert outer.undo(outer.run("echo ours > src/a")).restored == ["src/a"]
+
+
+def test_the_commit_of_an_agent_in_a_sibling_folder_stays(work, drive):
+    put(work, {"front/a": "", "back/a": ""})
+    commit_all(work)
+    front, back = drive(work / "front"), drive(work / "back")
+    mark = front.begin()
+    back.run("echo x > a; git commit -qam theirs")
+    assert list(front.undo(front.tracker.end(mark)).not_restored) == ["../.git"]
+    assert git(work, "log", "-1", "--format=%s") == "theirs\n"
+
+
+def test_the_tag_of_an_agent_in_another_worktree_stays(work, drive):
+    commit_all(work)
+    git(work, "worktree", "add", "-q", "../linked")
+    one, other = drive(), drive(work.with_name("linked"))
+    mark = one.begin()
+    other.run("git tag theirs")
+    one.shell("git commit -q --allow-empty -m ours")
+    one.undo(one.tracker.end(mark))
+    assert git(work, "tag") == "theirs\n"
+    assert git(work, "log", "--format=%s") == "start\n"
+
+
 def test_a_save_after_the_command_ended_is_the_users(work, driver):
     mark = driver.begin()
     driver.shell("touch ours")
@@ -111,6 +176,7 @@ def test_a_live_database_is_left_with_its_sidecars(work, driver):
         result = driver.undo(footprint)
     assert result.restored == ["ours"]
     assert result.not_restored["app.db-wal"] == states.BUSY
+    assert result.not_restored["app.db"] == states.BUSY
 
 
 @needs_proc
@@ -153,3 +219,14 @@ def test_a_large_live_file_is_copied_once_a_turn(work, driver):
                 file.write(bytes(1 << 20))
                 driver.run("true")
             assert len(driver.tracker.versions("live")) == turn + 1
+
+
+@needs_proc
+def test_a_large_live_file_that_a_command_deletes_comes_back_whole(work, driver):
+    with (work / "live").open("wb", buffering=0) as file:
+        file.write(bytes(1 << 20))
+        first = driver.run("true")
+        file.write(b"since the copy")
+        second = driver.run("rm live")
+    driver.undo(first, second)
+    assert (work / "live").read_bytes().endswith(b"since the copy")

@@ -6,7 +6,7 @@ import pytest
 
 from harness import SessionError, UndoError
 from harness.undo import pruning
-from tests.support.helpers import put
+from tests.support.helpers import picture, put
 
 MB = 1 << 20
 REWRITE = "head -c 1500000 /dev/urandom > a"
@@ -56,6 +56,25 @@ def test_a_version_that_conflicted_with_undo_can_still_be_had(work, driver):
     driver.undo(footprint)
     driver.tracker.restore("a", driver.tracker.versions("a")[-1].number)
     assert (work / "a").read_text() == "old"
+
+
+def test_the_users_version_that_undo_met_is_kept(work, driver):
+    footprint = driver.run("echo agent > a")
+    put(work, {"a": "mine"})
+    driver.undo(footprint)
+    put(work, {"a": "a slip"})
+    driver.tracker.restore("a", None)
+    assert (work / "a").read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", ["rm -r d", "rm -r d/*"])
+def test_a_folder_gets_back_what_was_last_deleted_from_it(command, work, driver):
+    put(work, {"d/a": "a", "d/e/b": "b", "d/long gone": ""})
+    driver.run("rm d/long*")
+    before = picture(work)
+    driver.run(command)
+    driver.tracker.restore("d", None)
+    assert picture(work) == before
 
 
 @pytest.mark.parametrize(

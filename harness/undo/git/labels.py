@@ -18,3 +18,16 @@ def of_ref(path: str) -> str:
         if name.startswith(prefix):
             return of(folder, f"{word} {name.removeprefix(prefix)}")
     return of(folder, name)
+
+
+def of_move(now: str | None, target: str | None) -> str:
+    if target is None:
+        return "removed"
+    back = f"back to {_short(target)}"
+    return f"{_short(now)} {back}" if now else back
+
+
+def _short(value: str) -> str:
+    """A commit's abbreviation, or the branch that a symbolic ref names."""
+    _, is_symbolic, name = value.partition("refs/")
+    return name.removeprefix("heads/") if is_symbolic else value[:7]

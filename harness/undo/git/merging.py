@@ -54,6 +54,13 @@ def unstash(now: bytes, steps: Sequence[Step]) -> bytes:
     return data
 
 
+def joined(log: bytes, other: bytes) -> bytes:
+    """The stash's log, with the entries on top that only `other` has."""
+    entries = _entries(log)
+    more = _entries(other)
+    return log if more.keys() <= entries.keys() else _log(entries | more)
+
+
 def newest_stash(log: bytes) -> str | None:
     ids = list(_entries(log))
     return ids[-1].decode(errors="replace") if ids else None

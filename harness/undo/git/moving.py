@@ -18,11 +18,13 @@ class RefMoves:
     result: UndoResult
     held: set[str] = field(default_factory=set)  # checkouts and refs that must stay
 
-    def run(self) -> None:
+    def judge_checkouts(self) -> None:
         for path in self.chains:
             folder, name = layout.parts(path)
             if name == "HEAD":
                 self._judge_checkout(folder, path)
+
+    def judge_refs(self) -> None:
         for path, chain in self.chains.items():
             folder, name = layout.parts(path)
             is_held = folder in self.held and not layout.is_shared(name)
@@ -44,7 +46,7 @@ class RefMoves:
                 self.plan.noted[path] = Change(new, old)
             return
         self.held.add(folder)
-        if before != after:
+        if before not in (after, None):
             self.result.conflicts.append(labels.of(folder, "HEAD"))
 
     def _judge_ref(self, path: str, chain: list[Change]) -> None:
@@ -66,7 +68,7 @@ class RefMoves:
             self.result.not_restored[label] = "it is checked out elsewhere"
         else:
             self.plan.refs[path] = Change(after, before)
-            self.result.repository.append(label)
+            self.result.repository.append(f"{label} ({labels.of_move(after, before)})")
             if any(old != new for old, new in chain[:-1]):
                 self.result.conflicts.append(label)
 

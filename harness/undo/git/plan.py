@@ -37,7 +37,7 @@ class Plan:
     refs: dict[str, Change] = field(default_factory=dict)
     # Refs that need no move of their own, but that redo must know of.
     noted: dict[str, Change] = field(default_factory=dict)
-    staying: set[str] = field(default_factory=set)  # git folders named as conflicts
+    staying: set[str] = field(default_factory=set)  # checkouts named as conflicts
 
     def check_locks(self, root: str) -> None:
         """Refuses while a git of somebody else's is at work, before anything moves."""

@@ -30,9 +30,10 @@ UNITS = {
     "BISECT_START": "bisect",
     "config": "config",
     "reftable": "refs",
+    "shallow": "shallow history",
 }
 # What a later commit, fetch or index may rely on.
-ADD_ONLY = ("objects/", "lfs/", "sharedindex.", "shallow")
+ADD_ONLY = ("objects/", "lfs/", "sharedindex.")
 # Git makes these again, and a stale one would name packs that are gone.
 CACHES = ("objects/info/commit-graph", "objects/pack/multi-pack-index")
 
@@ -57,8 +58,18 @@ class Planner:
         self._refs = chains.stretches(each.refs for each in footprints)
         self._now = refs.Refs(refs.on_disk(store.root))
         self._held: set[str] = set()
+        self._footprints = footprints
+        self._stuck: set[str] = set()
+        self._pointers = [  # the new work trees whose git folders are elsewhere
+            path.removesuffix("/.git")
+            for each in footprints
+            for path, change in each.files.items()
+            if path.endswith("/.git") and change.before is None
+        ]
 
-    def plan(self, is_kept: Callable[[str], bool]) -> Plan:
+    def plan(self, is_kept: Callable[[str], bool], stuck: set[str]) -> Plan:
+        """`stuck` has the files that cannot go back."""
+        self._stuck = stuck
         folders = {layout.common(layout.parts(path)[0]) for path in self._files}
         for folder in sorted(folders):
             if is_kept(folder):
@@ -80,8 +91,8 @@ class Planner:
                 del each[path]
 
     def _plan_whole(self, folder: str) -> None:
-        before, after = self._files[folder][-1]
-        if bool(before) == bool(after):
+        before, after = (kind(state) == "d" for state in self._files[folder][-1])
+        if before == after:
             return
         known = _inside(self._files, folder)
         decide = whole.revival if before else whole.removal
@@ -93,9 +104,20 @@ class Planner:
                 self._plan.noted[path] = Change(chain[-1].after, chain[-1].before)
             self._drop(folder)
         elif after:
-            self._result.conflicts.append(folder)
-            self._plan.staying.add(folder)
-            self._drop(folder)
+            self._leave(folder, folder.removesuffix("/.git"))
+
+    def _leave(self, folder: str, work_tree: str) -> None:
+        """Somebody has worked in a checkout that the turn made, so all of it stays."""
+        self._result.conflicts.append(work_tree)
+        self._plan.staying.add(work_tree)
+        self._drop(folder)
+
+    def _leave_new_checkouts(self, held: set[str]) -> None:
+        for top in self._pointers:
+            target = layout.own(disk.absolute(self._root, top))
+            for folder in held:
+                if disk.absolute(self._root, folder) == target:
+                    self._leave(folder, top)
 
     def _plan_refs(self) -> None:
         for path in self._files:
@@ -110,7 +132,9 @@ class Planner:
             self._plan,
             self._result,
         )
-        moves.run()
+        moves.judge_checkouts()
+        self._leave_new_checkouts(moves.held)
+        moves.judge_refs()
         self._held = moves.held
 
     def _ends(self, path: str) -> tuple[bytes, bytes]:
@@ -174,6 +198,18 @@ class Planner:
         self, folder: str, data: bytes, steps: list[merging.Step]
     ) -> bytes:
         log = merging.unstash(data, steps)
+        stashed = (
+            each.files
+            for each in self._footprints
+            if f"{folder}/{STASH_LOG}" in each.git
+        )
+        if any(not self._stuck.isdisjoint(files) for files in stashed):
+            # The new entries may be all that is left of those files' earlier content.
+            spared = merging.joined(log, data)
+            if spared != log:
+                reason = "not all of its files could go back"
+                self._result.not_restored[labels.of(folder, "stash")] = reason
+            log = spared
         ref = f"{folder}/{STASH}"
         move = Change(self._now.value(ref), merging.newest_stash(log))
         if move.before != move.after:
@@ -208,6 +244,10 @@ class Planner:
             return False
         if f"{name}/".startswith(ADD_ONLY):
             return change.before is not None
+        if name == "shallow" and change.after and self._has_fetched(folder):
+            reason = "the fetched commits need it"
+            self._result.not_restored[labels.of(folder, "shallow history")] = reason
+            return False
         if name == refs.PACKED:
             return not all(map(refs.is_well_packed, self._ends(path)))
         if name == "refs" or layout.is_ref(name):
@@ -216,11 +256,15 @@ class Planner:
             return False
         return not name or layout.is_shared(name) or folder not in self._held
 
+    def _has_fetched(self, folder: str) -> bool:
+        return any(path.startswith(f"{folder}/refs/remotes/") for path in self._held)
+
     def _plan_objects(self) -> None:
         """Whoever ran `git gc` since may have pruned what the old refs point to."""
         moving = (*self._plan.refs, *self._plan.lists)
         for folder in {layout.common(layout.parts(path)[0]) for path in moving}:
-            deleted = Log(self._store).deleted_below(f"{folder}/objects", self._since)
+            scans = Log(self._store).deletions(f"{folder}/objects", self._since)
+            deleted = {path: state for _, each in scans for path, state in each.items()}
             pruned = self._store.missing(map(states.blob, deleted.values()))
             for path, state in deleted.items():
                 name = layout.parts(path)[1]

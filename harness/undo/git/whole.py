@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from harness.core.changes import Change, State
 from harness.undo import chains, choosing, disk
-from harness.undo.git import layout, refs
+from harness.undo.git import layout
 from harness.undo.looking import Looker
+from harness.undo.states import kind, same
 
 Chains = Mapping[str, list[Change]]  # of one git folder, and of all in it
 
@@ -15,11 +16,16 @@ def removal(folder: str, known: Chains, looker: Looker) -> dict[str, Change] | N
     """None if somebody has worked in the repository since."""
     present = _contents(folder, looker)
     for path, now in present.items():
-        name = layout.parts(path)[1]
-        is_history = layout.is_ref(name) or name == refs.PACKED
-        if path not in known or (is_history and known[path] != [Change(None, now)]):
+        if path not in known:
             return None
-    return {path: Change(now, None) for path, now in present.items()}
+        is_cache = layout.parts(path)[1] == "index" or layout.is_object(path)
+        is_as_left = len(known[path]) == 1 and same(known[path][0].after, now)
+        if not (is_cache or is_as_left or kind(now) == "d"):
+            return None
+    moves = {path: Change(now, None) for path, now in present.items()}
+    if folder in moves:
+        moves[folder] = Change(present[folder], known[folder][-1].before)
+    return moves
 
 
 def _contents(folder: str, looker: Looker) -> dict[str, State]:
@@ -33,7 +39,8 @@ def _contents(folder: str, looker: Looker) -> dict[str, State]:
 
 def revival(folder: str, known: Chains, looker: Looker) -> dict[str, Change] | None:
     """None if somebody else's work is mixed in, so that it must go piece by piece."""
-    if looker.state(folder) or any(len(chain) > 1 for chain in known.values()):
+    is_broken = any(len(chain) > 1 for chain in known.values())
+    if is_broken or kind(looker.state(folder)) == "d":
         return None
     choice = choosing.choose(chains.latest(known), looker)
     return None if choice.left else choice.moves
