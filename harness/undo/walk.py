@@ -181,23 +181,21 @@ class Walk:
 
     def _stands(self, prefix: str, old: Folder) -> bool:
         """Whether the verdicts on an unchanged folder's entries are still right."""
-        for name, state in old.others.items():
-            if state == REBUILDABLE:
-                if not self.rebuildable.accepts(prefix + name, already=True):
-                    return False
-            elif kind(state) == "d" and state.endswith(BUILT):
-                if not self.unchanged.issuperset(
-                    self.picture.below(f"{prefix}{name}/")
-                ):
-                    return False
-            if self.retry and self._is_open_question(prefix + name, state):
-                return False
-        return True
+        entries = old.others.items()
+        return not any(
+            self._is_in_question(prefix + name, each) for name, each in entries
+        )
 
-    def _is_open_question(self, path: str, state: str) -> bool:
-        if kind(state) == "d":
-            return self.rebuildable.is_named(path)
-        return kind(state) == "x"
+    def _is_in_question(self, path: str, state: str) -> bool:
+        if state == REBUILDABLE:
+            return not self.rebuildable.accepts(path, already=True)
+        if kind(state) != "d":
+            return self.retry and kind(state) == "x"
+        if self.retry and self.rebuildable.is_named(path):
+            return True
+        if state.endswith(BUILT):
+            return not self.unchanged.issuperset(self.picture.below(f"{path}/"))
+        return False
 
     def _trusted(self, info: os.stat_result) -> int:
         settled = disk.settled_at(info) < self._began
