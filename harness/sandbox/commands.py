@@ -119,6 +119,11 @@ class Commands:
         sandbox = self._current.get(_slot(confinement))
         return sandbox.plan.profile if sandbox else None
 
+    async def locked(self, confinement: Confinement) -> tuple[str, ...]:
+        """The paths that the next such command would find read-only."""
+        profile = (await self._plan(confinement)).profile
+        return profile.read_only if profile else ()
+
     async def run(
         self,
         command: str,

@@ -4,7 +4,7 @@ import os
 import re
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -96,6 +96,13 @@ class _WorkTree:
     def _first_from(self, name: str) -> str:
         place = bisect_left(self._tracked, name)
         return self._tracked[place] if place < len(self._tracked) else ""
+
+
+def tracked_among(top: str, paths: Iterable[str]) -> list[str]:
+    """Those of the files and folders in which the repository at `top` tracks anything."""
+    tree = _WorkTree(top)
+    inside = (path for path in paths if within(path, top))
+    return [path for path in inside if tree.tracks(path) or tree.tracks_below(path)]
 
 
 class _Folder(NamedTuple):

@@ -340,6 +340,16 @@ async def test_later_commands_can_signal_an_earlier_ones_process(backend, use, m
     assert failures(results) == []
 
 
+async def test_a_checkout_never_leaves_a_protected_file_behind(backend, use, work):
+    put(work, {"archive/a": "old"})
+    commit_all(work)
+    git(work, "checkout", "-b", "new")
+    put(work, {"archive/a": "new"})
+    git(work, "commit", "-am", "new")
+    await use(bash("git checkout main"), sandbox=backend)
+    assert git(work, "status", "--porcelain") == ""
+
+
 async def test_a_checkout_that_could_only_half_apply_is_not_run(backend, use, work):
     put(work, {"pkg/a": ""})
     commit_all(work)

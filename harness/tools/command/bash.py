@@ -9,7 +9,6 @@ from typing import Annotated
 
 from harness.core.errors import ToolError, ToolFailure
 from harness.safety.effects import Effect, describe_command
-from harness.safety.git import rewritten_folders
 from harness.safety.paths import PathWall
 from harness.safety.secrets import Secrets
 from harness.sandbox import git
@@ -18,13 +17,14 @@ from harness.sandbox.confinement import Confinement
 from harness.sandbox.running import Running
 from harness.tools.base import Action, Outcome, Permit
 from harness.tools.command import control
-from harness.tools.command.hints import ASK, hints
+from harness.tools.command.checkouts import refuse_half_checkouts
+from harness.tools.command.hints import hints
 from harness.tools.command.jobs import Explain, Jobs
 from harness.tools.command.output import Output
 from harness.tools.signature import Builtin
 from harness.util.text import some
 from harness.util.threads import abandonable
-from harness.util.workspace import relative, repository_root, within
+from harness.util.workspace import relative
 
 MAX_COMMAND_BYTES = 100_000  # the kernel takes no longer argument
 MAX_SECONDS = 3600
@@ -92,8 +92,6 @@ class Bash(Builtin):
             self._jobs.check_room()
         await self._commands.choose()
         effect = await abandonable(describe_command, command, self._wall())
-        if self._commands.confines and not unsandboxed and not effect.breach:
-            await abandonable(_refuse_half_checkouts, command, self._wall())
         effect = replace(effect, unsandboxed=unsandboxed)
         call = Call(command, min(timeout, MAX_SECONDS), background, effect)
 
@@ -158,6 +156,10 @@ class Bash(Builtin):
         self, call: Call, command: str, permit: Permit
     ) -> tuple[Running, Explain]:
         confinement = call.confinement(permit)
+        confined = self._commands.confines and confinement.kind == "workspace"
+        if confined and "git" in command:
+            locked = await self._commands.locked(confinement)
+            await abandonable(refuse_half_checkouts, command, self._wall(), locked)
         running = await self._commands.start(command, confinement)
         profile = self._commands.profile(confinement)
         return running, partial(hints, profile, self._commands.workspace, command)
@@ -195,23 +197,6 @@ class Bash(Builtin):
             return _outcome(printed, status, notes)
         notes.append(f"Job {job.id} is still running. {_job_advice(job.id, job.log)}")
         return replace(_outcome(printed, status, notes), brief=f"job {job.id}")
-
-
-def _refuse_half_checkouts(command: str, wall: PathWall) -> None:
-    """Git would move the branch, fail on the files above the workspace, and carry on."""
-    if "git" not in command:
-        return
-    for subcommand, folder in rewritten_folders(command, wall):
-        top = repository_root(Path(folder))
-        if (
-            top
-            and within(folder, wall.workspace)
-            and not within(str(top), wall.workspace)
-        ):
-            raise ToolError(
-                f"Not run: `git {subcommand}` can change files anywhere in {top}, and the "
-                f"sandbox would let it change only the workspace's. {ASK}"
-            )
 
 
 def _job_advice(id: int, log: str) -> str:
