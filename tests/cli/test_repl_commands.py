@@ -125,6 +125,17 @@ def test_permissions_adds_and_removes_a_projects_rule(launch, endpoint, state):
     assert "bash(make test)" not in (state / "projects.toml").read_text()
 
 
+def test_a_rule_outlasts_clear(launch, endpoint, work):
+    endpoint.replies = [call("write", path="a", content="x"), "ok"]
+    repl = launch("--mode", "auto", "/permissions deny edit")
+    repl.see("Added")
+    repl.say("/clear")
+    repl.see("new session")
+    repl.say("go")
+    repl.see("— 2 steps")
+    assert not (work / "a").exists()
+
+
 def test_a_rule_added_during_a_turn_applies_at_once(launch, endpoint, work):
     endpoint.replies = [[HANG, *call("write", path="a", content="x")], "ok"]
     repl = launch("go")
