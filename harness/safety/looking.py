@@ -4,6 +4,8 @@ They run in a read-only, offline sandbox, and that is what makes the rule safe. 
 write are left out here only so that they are asked about, and do not fail in that sandbox.
 """
 
+import re
+
 from harness.safety.shell.command import (
     UNKNOWN,
     Command,
@@ -38,6 +40,18 @@ _GIT_LISTING_FLAGS = names(
     "-a -r -v -vv -av -avv -n --all --remotes --verbose --show-current --sort --format"
 )
 _GIT_FILTER_FLAGS = names("-l --list --contains --merged --no-merged --points-at")
+
+# One word a line. No file, no option that names one, and no glob that could become one.
+_FILTER = re.compile(
+    r"""(head|tail|wc|cat) (\n-[nclw\d]+ (\n\+?\d+)?)*
+    | grep (\n-[EFivncowx]+ | \n-[ABCm]\n?\d+)* \n(?!-)[^\n*?\[{\ufffc]+""",
+    re.VERBOSE,
+)
+
+
+def only_filters(words: list[str]) -> bool:
+    """Whether the command can do nothing but trim its input, so that it needs no sandbox."""
+    return bool(_FILTER.fullmatch("\n".join(words)))
 
 
 def script_only_looks(commands: list[Command]) -> bool:

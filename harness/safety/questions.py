@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from harness.config.settings import Mode
 from harness.safety.effects import Effect
+from harness.safety.looking import only_filters
 from harness.safety.paths import glob_for
 from harness.safety.policy import Policy
 from harness.safety.prefixes import remembered_prefix
@@ -146,7 +147,9 @@ def _unless_ruled(
     if policy.allowed.cover_all(kind):
         return None
     parts = [
-        each for each in effect.parts if not policy.allowed.cover_words(kind, each)
+        each
+        for each in _without_filters(effect, policy)
+        if not policy.allowed.cover_words(kind, each)
     ]
     if effect.understood and not parts:
         return None
@@ -155,6 +158,13 @@ def _unless_ruled(
         return Question(reason, (kind,))  # no narrower rule can name it
     rules = tuple(f"{kind}({prefix})" for prefix in prefixes)
     return Question(reason, rules, Memory.ON_ALWAYS)
+
+
+def _without_filters(effect: Effect, policy: Policy) -> list[list[str]]:
+    """The parts that need a rule: the one for `make test` covers `make test | tail`."""
+    if not all(_is_readable(path, policy) for path in effect.paths):
+        return effect.parts
+    return [each for each in effect.parts if not only_filters(each)] or effect.parts
 
 
 def _about_parsing(effect: Effect, policy: Policy) -> Question | None:

@@ -230,6 +230,25 @@ def test_a_read_only_command_need_not_ask_about_undo(judge):
     assert judge.command("ls", uncovered=["data"], allow=("look",), **YN).read_only
 
 
+@pytest.mark.parametrize(
+    ("rest", "verdict"),
+    [
+        ("2>&1 | tail -20", "allow"),
+        ("| grep -E -A 3 'FAILED|ERROR' | head -n 5", "allow"),
+        ("| tail src/a.py", "ask"),
+        ("| tail > out.txt", "ask"),
+        ("; tail < /opt/notes", "ask"),
+        ("; grep -r key", "ask"),
+        ("; grep $PATTERN", "ask"),
+        ("| xargs cat", "ask"),
+        ("| ./tail", "ask"),
+    ],
+)
+def test_an_allowed_command_may_have_its_output_trimmed(judge, rest, verdict):
+    decision = judge.command(f"make test {rest}", allow=("bash(make test)",), **YN)
+    assert decision.verdict == verdict
+
+
 # "Always"
 
 
