@@ -160,10 +160,40 @@ def test_the_names_of_secrets_files(name):
 
 
 @pytest.mark.parametrize(
-    "name", [".env.example", ".env.local.sample", "example.env", ".envrc", "env.py"]
+    "name",
+    [".env.example", ".env.local.sample", "example.env", ".envrc.sample", "env.py"],
 )
 def test_the_names_of_other_files(name):
     assert not is_env_file(name)
+
+
+@pytest.mark.parametrize("name", [".envrc", ".dev.vars", ".dev.vars.staging"])
+def test_other_tools_secrets_files_are_masked(knowing, name):
+    secrets = knowing("export SALT=pepper", name)
+    assert secrets.masker(name)("export SALT=pepper") == "export SALT=[secret:SALT]"
+
+
+@pytest.mark.parametrize("line", ["-DB_PASSWORD={}", '+export DB_PASSWORD="{}" # old'])
+@pytest.mark.parametrize("old", [RANDOM, "plum-otter-4471"])
+def test_an_older_value_in_a_diff_is_masked(knowing, line, old):
+    secrets = knowing("DB_PASSWORD=current")
+    diff = f"@@ -1 +1 @@\n{line}\n"
+    for size in (1, 1000):
+        masked = streamed(secrets, diff.format(old), size)
+        assert masked == diff.format("[secret:DB_PASSWORD]")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '+DB_PASSWORD=os.environ.get("DB_PASSWORD")',
+        "+    DB_PASSWORD=settings.database_password,",
+        "+DB_PASSWORD = settings.database_password",
+        "+DB_PASSWORD=${VAULT_PASSWORD}",
+    ],
+)
+def test_source_that_sets_the_name_is_no_older_value(knowing, line):
+    assert knowing("DB_PASSWORD=current").mask_output(line) == line
 
 
 def test_secrets_files_are_found_outside_dependencies(tmp_path):

@@ -9,6 +9,7 @@ from harness.safety.secrets import shapes
 from harness.safety.secrets.files import Entry
 from harness.safety.secrets.names import is_credential
 from harness.safety.secrets.spans import Span, mask_for, merged, occurrences, present
+from harness.safety.secrets.values import is_extraordinary
 
 # A shorter value counts only as a whole word behind a whole name: A=1 is not in DATA=12.
 DISTINCT_LENGTH = 6
@@ -22,6 +23,8 @@ _FOLLOWS = re.compile(r"""["'],|[ \t]""")
 _PADDING = re.compile(r"""[ \t]*(\\?["'])?""")
 _REST_OF_LINE = re.compile(r"[^\r\n]{3,4096}(?=[\r\n]|\Z)")
 _LINE_END = re.compile(r"""["']?[ \t]*(#.*)?(?:[\r\n]|\Z)""")
+# Behind the name in a line of a secrets file. Source code has spaces, brackets or commas.
+_ENV_VALUE = re.compile(r"""=["']?(?P<value>(?![`$])[^\s"'()\[,]+)["']?(?!\S)""")
 _WORD = re.compile(r"\w\w")
 _MASK = re.compile(r"\[secret:[^\]\s]{1,200}\]")
 
@@ -111,6 +114,19 @@ class Catalogue:
             for separator in separators:
                 if found := separator.match(text, at + len(name)):
                     yield from self._values_at(text, found.end(), name, whole_name)
+            if whole_name:
+                yield from self._other_value(text, at, name)
+
+    def _other_value(self, text: str, at: int, name: str) -> Iterator[Span]:
+        """A value that the name may once have had, as `git log -p` shows it."""
+        line = _ENV_VALUE.match(text, at + len(name))
+        if not line:
+            return
+        value = line["value"]
+        if f"{name}={value}" in self.public or value in self.public:
+            return
+        if is_extraordinary(value, credential=is_credential(name)):
+            yield Span(*line.span("value"), mask_for(name))
 
     def _values_at(
         self, text: str, at: int, name: str, whole_name: bool

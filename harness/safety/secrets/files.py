@@ -21,6 +21,7 @@ ASSIGNMENT = re.compile(
     r"""'?(?P<name>[^\s=#':]+)'?[ \t]*(?:=|(?<=[A-Z\d]):[ \t])[ \t]*"""
     r"""(?P<value>(?!(?<=[ \t])#)\S(?:[^\r\n]*\S)?)"""
 )
+_STEMS = (".env.", ".envrc.", ".dev.vars.")  # of dotenv, direnv and Wrangler
 _TEMPLATE_WORDS = ("example", "sample", "template")
 _INTERPOLATION = re.compile(r"\$\{(\w+)\}")
 
@@ -33,9 +34,10 @@ class Entry:
 
 
 def is_env_file(name: str) -> bool:
-    """Whether a file of this name holds secrets: .env, .env.* or *.env, but no template."""
+    """Whether a file of this name holds secrets, as .env.local and prod.env do."""
     name = name.lower()
-    return (name.endswith(".env") or name.startswith(".env.")) and not is_template(name)
+    is_named_so = name.endswith(".env") or f"{name}.".startswith(_STEMS)
+    return is_named_so and not is_template(name)
 
 
 def is_template(name: str) -> bool:
@@ -43,7 +45,8 @@ def is_template(name: str) -> bool:
     words = re.split(r"[._-]", name.lower())
     if words[-1] == "env":
         return len(words) > 1 and words[-2] in _TEMPLATE_WORDS
-    return "env" in words and words[-1] in _TEMPLATE_WORDS
+    of_secrets = "env" in words or name.lower().startswith(_STEMS)
+    return of_secrets and words[-1] in _TEMPLATE_WORDS
 
 
 def env_files_near(root: str) -> Iterator[str]:
