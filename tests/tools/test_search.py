@@ -15,6 +15,7 @@ from tests.support.helpers import (
 )
 from tests.support.trees import grow, listed_by_git
 
+RAW_IS_CLOSED = "\n[Not searched, as protected: raw/]"
 SEARCHED = [".ci/build.yml", "src/a.py", "src/b.js"]
 IGNORED = ["env/lib/x.py", "node_modules/m/i.js", "out/x.py", "src/a.log"]
 PROTECTED = ["raw/a.py", ".env"]
@@ -65,7 +66,7 @@ async def test_grep_searches_the_files_that_git_lists(seed, grep, work, home):
 
 
 async def test_grep_skips_what_is_ignored_or_protected(project, grep):
-    assert await grep("needle") == hits(*SEARCHED)
+    assert await grep("needle") == hits(*SEARCHED) + RAW_IS_CLOSED
 
 
 @pytest.mark.parametrize("include_ignored", [False, True])
@@ -76,7 +77,8 @@ async def test_gits_own_folder_is_skipped(include_ignored, grep, work):
 
 
 async def test_include_ignored_lifts_all_but_protection(project, grep):
-    assert await grep("needle", include_ignored=True) == hits(*SEARCHED, *IGNORED)
+    found = await grep("needle", include_ignored=True)
+    assert found == hits(*SEARCHED, *IGNORED) + RAW_IS_CLOSED
 
 
 async def test_an_ignored_folder_is_searched_when_named(project, grep):

@@ -24,7 +24,7 @@ from harness.tools.search.engines import Engine, Ripgrep, RipgrepFailed, Script
 from harness.tools.search.patterns import matcher
 from harness.tools.search.plain import plain_text
 from harness.tools.search.report import Report
-from harness.tools.search.scope import Scope, nothing_found, survey
+from harness.tools.search.scope import Scope, closed_folders, nothing_found, survey
 from harness.tools.signature import Builtin
 from harness.util.threads import abandonable, stoppable
 from harness.util.workspace import relative
@@ -116,6 +116,7 @@ class _Search:
         counts = await abandonable(self._visible, scope, counts)
         if not counts:
             return await abandonable(self._nothing, scope, wanted)
+        self._report.notes += await abandonable(closed_folders, files, scope)
         sources = await stoppable(partial(self._first_sources, counts))
         return await self._show(engine, sources, counts)
 

@@ -95,6 +95,18 @@ def nothing_found(
     return Outcome("\n".join(rows), brief=brief, alert=_alert(files, protected))
 
 
+def closed_folders(files: Files, scope: Scope) -> list[str]:
+    """A note for a result with hits, which would pass for all that there are."""
+    hides = files.policy().hides
+    folders = [
+        entry.path + "/"
+        for entry in entries(scope.top, lambda _: None)
+        if entry.is_dir(follow_symlinks=False) and hides(entry.path)
+    ]
+    closed = [folder for folder in folders if folder not in scope.ignored]
+    return [f"[Not searched, as protected: {_names(files, closed)}]"] if closed else []
+
+
 def _protected(files: Files, top: str, paths: list[str]) -> list[str]:
     """The hidden paths, each as the outermost hidden folder that it is in."""
     hides = files.policy().hides
