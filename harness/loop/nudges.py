@@ -40,11 +40,19 @@ AS_TEXT = Nudge(
     "give your answer.",
     tries=2,
 )
+NO_SUCH_TOOL = Nudge(
+    "The model wrote a call to a tool that does not exist.",
+    "That tool does not exist, so nothing ran. Do the task with the tools that you have: "
+    "{tools}.",
+    tries=2,
+)
 # It may be an answer about tool calls, so a second one stands.
 MAYBE_AS_TEXT = replace(AS_TEXT, tries=1, fatal=False)
 
 
-def nudge_for(reply: Reply, history: History, terms: Terms) -> Nudge | None:
+def nudge_for(
+    reply: Reply, history: History, terms: Terms, tools: list[str]
+) -> Nudge | None:
     if reply.finish == "refusal":
         return None
     if reply.finish == "repeated":
@@ -59,5 +67,5 @@ def nudge_for(reply: Reply, history: History, terms: Terms) -> Nudge | None:
         return AS_TEXT
     call = text_calls.lone_call(reply.text)
     if call and not text_calls.is_quoted(call, history.conversation.messages):
-        return AS_TEXT
+        return AS_TEXT if call.name in tools else NO_SUCH_TOOL
     return MAYBE_AS_TEXT if text_calls.mentions_call(reply.text) else None

@@ -141,7 +141,7 @@ class Loop:
     async def _end_step(self, replied: Replied, tools: list[str]) -> None:
         """Takes a reply with no calls as the answer, or asks again if it is none."""
         reply = replied.reply
-        nudge = nudge_for(reply, self._session.history, self._terms)
+        nudge = nudge_for(reply, self._session.history, self._terms, tools)
         asks_again = False
         if nudge:
             self._nudged[nudge.problem] += 1

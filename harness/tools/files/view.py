@@ -17,6 +17,7 @@ from harness.util.ignore import Ignore
 from harness.util.text import suggest
 from harness.util.workspace import relative, spellings, within
 
+SEARCH_ADVICE = " Call grep to find a name in the code, or glob to list files."
 SUGGESTION_WALK = 5000
 
 
@@ -95,7 +96,7 @@ class Files:
         if namesakes:
             hint = f" Did you mean {' or '.join(sorted(namesakes)[:3])}?"
         else:
-            hint = suggest(target.name, names) or " Use glob to see what there is."
+            hint = suggest(target.name, names) or SEARCH_ADVICE
         return ToolError(f"{target.name} does not exist.{hint}")
 
 
