@@ -79,6 +79,11 @@ def test_mentions(work, line, named):
     assert mentioned(line, work) == named
 
 
+def test_a_dropped_screenshot_keeps_its_narrow_space(work):
+    put(work, {"at 9.41\u202fAM.png": ""})
+    assert mentioned("see @at\\ 9.41\u202fAM.png", work) == ["at 9.41\u202fAM.png"]
+
+
 def test_a_picker_narrows_to_rows_with_every_word():
     picker = Picker("", ["gpt small", "Big GPT", "big other"])
     picker.narrow("gpt big")

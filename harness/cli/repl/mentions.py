@@ -8,8 +8,9 @@ from harness.agent import Agent
 from harness.cli.render.screen import Screen
 from harness.core.errors import HarnessError
 
+# U+202F is the narrow space in the name of a macOS screenshot.
 _MENTION = re.compile(
-    r"""(?<![A-Za-z0-9_./@-])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\.|\S)+))"""
+    r"""(?<![A-Za-z0-9_./@-])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\.|[\S\u202f])+))"""
 )
 # What may follow a path in a sentence: a line number and punctuation, or CJK punctuation.
 _AFTER_PATH = re.compile(

@@ -13,7 +13,8 @@ from harness.cli.terminal.picker import Picker
 
 EDITING = ~is_searching
 # What a terminal pastes when a picture is dragged onto it: its path, escaped or quoted.
-DROPPED_IMAGE = r"""(?i)(/(\\.|[^\s\\])*|'/[^'\n]*)\.(png|jpe?g|gif|webp)'? ?"""
+# Terminals escape ASCII spaces only, and a macOS screenshot's name has a narrow one.
+DROPPED_IMAGE = r"""(?ai)(/(\\.|[^\s\\])*|'/[^'\n]*)\.(png|jpe?g|gif|webp)'? ?"""
 
 
 def draft_keys(terminal: Terminal, buffer: Buffer) -> KeyBindings:

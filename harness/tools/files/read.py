@@ -79,7 +79,7 @@ class Read(Builtin):
             sample = file.read(SAMPLE_BYTES)
             file.seek(0)
             if is_image(sample):
-                return _image(target, file, size)
+                return _image(target, file)
             if size <= MAX_EDIT_BYTES:
                 return _small_file(target, file.read(), pager, stop)
             found = decode_start(sample)
@@ -103,12 +103,11 @@ def _listed_name(entry: os.DirEntry[str]) -> str:
     return name + "/" if os.path.isdir(entry) else name
 
 
-def _image(target: Target, file: BinaryIO, size: int) -> Outcome:
+def _image(target: Target, file: BinaryIO) -> Outcome:
     try:
         image = load_image(file.read(MOST_FILE_BYTES + 1), target.name)
     except HarnessError as error:
-        binary = _binary(size)
-        return replace(binary, output=f"{binary.output} {error}")
+        raise ToolError(str(error)) from None
     dimensions = f"{image.width} x {image.height}"
     return Outcome(
         f"Image {target.name}, {dimensions} pixels.",
