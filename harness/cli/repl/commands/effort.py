@@ -4,6 +4,7 @@ from harness.cli.repl.chat import Chat
 from harness.cli.repl.slash import Command
 from harness.core.errors import ConfigError
 from harness.features.controls import EFFORTS
+from harness.llm.wire.dialect import EFFORTS as KNOWN_EFFORTS
 
 
 async def run(chat: Chat, argument: str) -> None:
@@ -13,6 +14,11 @@ async def run(chat: Chat, argument: str) -> None:
     if level:
         chat.agent.configure(effort=level)
     chat.screen.say(f"Effort: {chat.agent.effort or 'the default of the server'}.")
+    if level and level not in KNOWN_EFFORTS:
+        chat.screen.warn(
+            f"The server may not know {level}. The usual levels are "
+            f"{', '.join(KNOWN_EFFORTS)}."
+        )
 
 
 async def _pick(chat: Chat) -> str:
