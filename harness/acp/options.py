@@ -11,7 +11,7 @@ from harness.acp.auth import require_key
 from harness.agent import Agent
 from harness.config.providers import same_endpoint
 from harness.core.errors import ConfigError, HarnessError
-from harness.features.controls import EFFORTS, MODES
+from harness.features.controls import COMMON_EFFORTS, MODES
 from harness.features.setup import Setup
 from harness.util.text import whole
 
@@ -43,7 +43,7 @@ class Options:
         model = agent.model or DEFAULT
         effort = agent.effort or DEFAULT
         models = sorted({model, configured.model or model, *self._models})
-        efforts = [DEFAULT, *EFFORTS, configured.effort or effort, effort]
+        efforts = [DEFAULT, *COMMON_EFFORTS, configured.effort or effort, effort]
         return [
             _select("mode", "mode", agent.settings.mode.value, _mode_choices()),
             _select("model", "model", model, _choices(models)),

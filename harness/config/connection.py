@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from harness.config.providers import APIS, PROVIDERS, Api, Provider, provider_at
 from harness.config.settings import Options, one_of, option, text, whole_number
 
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _API_PATH = re.compile(r"/(chat/completions|responses|messages)\Z")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 

@@ -14,7 +14,7 @@ MODES = {
     "yn": "asks before each change or command",
     "auto": "works unasked",
 }
-EFFORTS = ("none", "low", "medium", "high")  # most servers know these; some know more
+COMMON_EFFORTS = ("none", "low", "medium", "high")  # most servers know these
 NAMED_FILES = 200
 
 

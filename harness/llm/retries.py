@@ -4,11 +4,12 @@ import asyncio
 import random
 from typing import NamedTuple
 
+from harness.config.connection import EFFORTS
 from harness.core.errors import ModelError
 from harness.core.events import Emit
 from harness.core.messages import Request
 from harness.llm.faults import Rejection
-from harness.llm.wire.dialect import EFFORTS, Dialect
+from harness.llm.wire.dialect import Dialect
 from harness.llm.wire.encoder import Encoder, images_in
 
 LONGEST_WAIT = 300

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
+from harness.config.connection import EFFORTS
 from harness.core.messages import Image, Origin, Request, Thinking
 from harness.llm.faults import Rejection
 
-EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 CANNOT_THINK = "does not support thinking"  # as Ollama says it
 
 

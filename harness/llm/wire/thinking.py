@@ -3,9 +3,10 @@
 import hashlib
 from dataclasses import replace
 
+from harness.config.connection import EFFORTS
 from harness.core.messages import Json, Thinking
 from harness.llm.faults import Rejection
-from harness.llm.wire.dialect import CANNOT_THINK, EFFORTS, Dialect, nearest_effort
+from harness.llm.wire.dialect import CANNOT_THINK, Dialect, nearest_effort
 
 TYPES = frozenset({"adaptive", "enabled", "disabled"})
 LEVELS = frozenset({"low", "medium", "high", "xhigh", "max"})
