@@ -25,6 +25,7 @@ class Rewind:
         history = self._session.history
         require_turns(turns, len(history.turns), "undo")
         chosen = history.turns[-turns:]
+        self._tracker.check_kept(_footprints(chosen), keep)
         if (
             dry_run or turns > 1
         ):  # a missing snapshot must stop it before anything moves
