@@ -17,6 +17,7 @@ from urllib.request import urlopen
 from harness import Agent, ScriptedClient
 from harness.sandbox import choose
 from tests.bench.measure import cost, in_turn, pty, report, until
+from tests.bench.undo import tree
 from tests.support.helpers import ROOT, bash, commit_all, edit, put, read
 
 OURS = str(Path(sys.executable).with_name("mini-harness"))
@@ -393,6 +394,7 @@ GROUPS = {
         size,
         sandbox,
         search,
+        tree,
         journal,
         install,
     )
