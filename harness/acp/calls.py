@@ -16,7 +16,7 @@ from harness.core.events import ToolResult
 from harness.core.messages import Json
 from harness.core.views import ToolUse
 from harness.util.diffing import unified
-from harness.util.text import brief, clip, visible, whole
+from harness.util.text import brief, clip, visible, well_formed
 from harness.util.workspace import relative
 
 TITLE_LENGTH = 200
@@ -55,12 +55,12 @@ def printed(output: str) -> Content:
 
 
 def location(path: str, line: int | None = None) -> schema.ToolCallLocation:
-    return schema.ToolCallLocation(path=whole(path), line=line)
+    return schema.ToolCallLocation(path=well_formed(path), line=line)
 
 
 def _encodable(params: Json) -> Any:
     """Half a surrogate pair, in a name or a value, would fail the whole update."""
-    return json.loads(whole(json.dumps(params, ensure_ascii=False)))
+    return json.loads(well_formed(json.dumps(params, ensure_ascii=False)))
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Call:
         return self.tool.removeprefix("mcp__").replace("__", ": ", 1)
 
     def _text(self, name: str) -> str:
-        return whole(str(self.params.get(name, "")))
+        return well_formed(str(self.params.get(name, "")))
 
     @property
     def _path(self) -> str:
@@ -117,7 +117,7 @@ class Call:
     def _changes(self, diff: diffs.FileDiff) -> Content:
         hunks = [
             schema.FileEditToolCallContent(
-                path=whole(self._path), old_text=hunk.before, new_text=hunk.after
+                path=well_formed(self._path), old_text=hunk.before, new_text=hunk.after
             )
             for hunk in diff.hunks
         ]
@@ -142,7 +142,7 @@ class Call:
 
     def question(self, request: ApprovalRequest) -> schema.ToolCallUpdate:
         """Shows all that is asked for, however long."""
-        diff = diffs.parse(whole(request.preview) if self.kind == "edit" else "")
+        diff = diffs.parse(well_formed(request.preview) if self.kind == "edit" else "")
         preview = request.preview or json.dumps(
             request.params, indent=2, ensure_ascii=False
         )
@@ -158,7 +158,7 @@ class Call:
         )
 
     def finished(self, result: ToolResult) -> schema.ToolCallProgress:
-        diff = diffs.parse(whole(result["diff"]))
+        diff = diffs.parse(well_formed(result["diff"]))
         content = self._changes(diff) or printed(result["output"])
         update = self.now("failed" if result["error"] else "completed", content)
         update.locations = self._locations(diff)

@@ -13,7 +13,7 @@ from harness.core.changes import UndoResult
 from harness.core.errors import ConfigError
 from harness.core.views import CommandInfo
 from harness.features import controls
-from harness.util.text import clip, suggest, whole
+from harness.util.text import clip, suggest, well_formed
 
 DIFF_LENGTH = 100_000
 CONTINUE = CommandInfo("continue", "Go on with a turn that stopped")
@@ -115,10 +115,10 @@ def announcement(agent: Agent) -> schema.AvailableCommandsUpdate:
 
 def _available(info: CommandInfo) -> schema.AvailableCommand:
     command = schema.AvailableCommand(
-        name=whole(info.name), description=whole(info.description)
+        name=well_formed(info.name), description=well_formed(info.description)
     )
     if info.argument_hint:
-        hint = schema.UnstructuredCommandInput(hint=whole(info.argument_hint))
+        hint = schema.UnstructuredCommandInput(hint=well_formed(info.argument_hint))
         command.input = schema.AvailableCommandInput(hint)
     return command
 

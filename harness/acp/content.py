@@ -14,7 +14,7 @@ from harness.core.errors import ConfigError, HarnessError
 from harness.core.messages import Image
 from harness.util import encoding
 from harness.util.images import is_image, load_image
-from harness.util.text import whole
+from harness.util.text import well_formed
 from harness.util.workspace import relative
 
 Block = (
@@ -106,7 +106,7 @@ def _mention(uri: str, workspace: Path) -> str:
 def _path(uri: str, workspace: Path) -> str:
     """The local file that `uri` names, from the workspace; empty for anything else."""
     try:
-        parts = urlsplit(whole(uri))
+        parts = urlsplit(well_formed(uri))
     except ValueError:
         return ""
     path = unquote(parts.path, errors="surrogateescape")

@@ -6,7 +6,7 @@ import acp
 from acp import schema
 
 from harness.acp.markup import plain
-from harness.util.text import whole
+from harness.util.text import well_formed
 
 Update = (
     schema.UserMessageChunk
@@ -60,7 +60,7 @@ class Editor:
             text = f"\n\n{text}"
         self._open_chunk = chunk
         self._paragraph_ended = False
-        await self.send(chunk(content=schema.TextContentBlock(text=whole(text))))
+        await self.send(chunk(content=schema.TextContentBlock(text=well_formed(text))))
 
     def end_paragraph(self) -> None:
         self._paragraph_ended = True

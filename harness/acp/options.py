@@ -13,7 +13,7 @@ from harness.config.providers import same_endpoint
 from harness.core.errors import ConfigError, HarnessError
 from harness.features.controls import COMMON_EFFORTS, MODES
 from harness.features.setup import Setup
-from harness.util.text import whole
+from harness.util.text import well_formed
 
 DEFAULT = "default"  # no model or effort is named, so the server chooses
 MODE_NAMES = {"read": "Read only", "yn": "Ask first", "auto": "Auto"}
@@ -115,7 +115,7 @@ def _mode_choices() -> list[schema.SessionConfigSelectOption]:
 def _choices(names: Iterable[str]) -> list[schema.SessionConfigSelectOption]:
     return [
         schema.SessionConfigSelectOption(value=name, name=name)
-        for name in dict.fromkeys(map(whole, names))
+        for name in dict.fromkeys(map(well_formed, names))
     ]
 
 
@@ -129,6 +129,6 @@ def _select(
         id=id,
         name=id.title(),
         category=category,
-        current_value=whole(current),
+        current_value=well_formed(current),
         options=choices,
     )

@@ -26,7 +26,7 @@ from harness.core.messages import Json
 from harness.core.views import SessionInfo
 from harness.features import sessions
 from harness.features.setup import Setup
-from harness.util.text import whole
+from harness.util.text import well_formed
 from harness.util.threads import abandonable
 from harness.util.workspace import open_workspace
 
@@ -230,7 +230,7 @@ def _listed(session: SessionInfo, cwd: str | None) -> schema.SessionInfo:
     """The editor's own spelling of `cwd` stays, as it may lead through a link."""
     return schema.SessionInfo(
         session_id=session.id,
-        cwd=whole(cwd or session.workspace),
-        title=whole(session.title) or None,
+        cwd=well_formed(cwd or session.workspace),
+        title=well_formed(session.title) or None,
         updated_at=datetime.fromtimestamp(session.updated, UTC).isoformat(),
     )

@@ -8,7 +8,7 @@ from harness.acp import commands
 from harness.acp.editor import Editor
 from harness.acp.options import Options
 from harness.agent import Agent
-from harness.util.text import brief, whole
+from harness.util.text import brief, well_formed
 
 MODELS_SECONDS = 3
 TITLE_LENGTH = 80
@@ -61,7 +61,7 @@ class Standing:
         listed = self._options.listed()
         await editor.keep_current(schema.ConfigOptionUpdate(config_options=listed))
         if turns := agent.turns:
-            title = whole(brief(turns[0].prompt, TITLE_LENGTH))
+            title = well_formed(brief(turns[0].prompt, TITLE_LENGTH))
             await editor.keep_current(schema.SessionInfoUpdate(title=title))
         if agent.requests:
             await self.refresh_usage()

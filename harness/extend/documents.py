@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.core.errors import HarnessError
 from harness.util.encoding import decode
-from harness.util.text import whole
+from harness.util.text import well_formed
 from harness.util.workspace import repository_root
 
 MAX_BYTES = 64 << 10
@@ -33,7 +33,7 @@ def read_document(path: Path) -> str:
     decoded = decode(data)
     if decoded is None:
         raise LeftOut("is not readable text")
-    return whole(decoded.text).replace("\r\n", "\n").replace("\r", "\n").strip()
+    return well_formed(decoded.text).replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
 def resolved(path: Path) -> Path:

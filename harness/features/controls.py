@@ -7,7 +7,7 @@ from typing import NoReturn
 from harness.core.approval import ApprovalRequest
 from harness.core.changes import UndoResult
 from harness.core.errors import ConfigError
-from harness.util.text import brief, count, some
+from harness.util.text import brief, count, first_few
 
 MODES = {
     "read": "only reads and searches",
@@ -86,20 +86,20 @@ def undo_headline(result: UndoResult, verb: str) -> str:
 
 def undo_facts(result: UndoResult, headline: str) -> list[str]:
     """Names the files, since a save from the user's editor may be among them."""
-    facts = [f"{headline}: {some(result.restored, NAMED_FILES) or 'no files.'}"]
+    facts = [f"{headline}: {first_few(result.restored, NAMED_FILES) or 'no files.'}"]
     if result.repository:
-        facts.append(f"In git: {some(result.repository, 20)}")
+        facts.append(f"In git: {first_few(result.repository, 20)}")
     if result.kept:
-        facts.append(f"Spared: {some(result.kept, 50)}")
+        facts.append(f"Spared: {first_few(result.kept, 50)}")
     return facts
 
 
 def undo_warnings(result: UndoResult) -> list[str]:
     warnings = []
     if result.conflicts:
-        names = some(result.conflicts, 50)
+        names = first_few(result.conflicts, 50)
         warnings.append(f"Conflicts, where your later changes stay: {names}")
     if result.not_restored:
         left = [f"{path} ({why})" for path, why in result.not_restored.items()]
-        warnings.append(f"Not covered, so left as they are: {some(left, 20)}")
+        warnings.append(f"Not covered, so left as they are: {first_few(left, 20)}")
     return [*warnings, *result.notes]

@@ -19,7 +19,7 @@ from harness.safety.secrets import Secrets
 from harness.sandbox.choose import diagnose
 from harness.tools.files.read import Read
 from harness.undo.tracker import Tracker
-from harness.util.text import brief, some
+from harness.util.text import brief, first_few
 from harness.util.threads import abandonable
 
 TIGHT_WINDOW = 16_000
@@ -65,7 +65,7 @@ async def _model(client: Client, setup: Setup) -> list[Finding]:
     on_offer = ""
     try:
         if names := await client.models():
-            on_offer = f" (on offer: {some(names)})"
+            on_offer = f" (on offer: {first_few(names)})"
         reply = await client.complete(Request("", (ask,), (Read.described(),)), discard)
     except BadKey as error:
         return [reached, Finding("FAIL", "key", str(error))]
@@ -121,10 +121,10 @@ async def _undo(setup: Setup) -> list[Finding]:
     locked = Finding("ok", "locked", "nothing")
     if report.locked:
         remedy = "Commands may not change these. A larger undo_limit_mb holds more."
-        locked = Finding("warn", "locked", f"{some(report.locked)}. {remedy}")
+        locked = Finding("warn", "locked", f"{first_few(report.locked)}. {remedy}")
     return [
         Finding("ok", "undo", f"the store takes {report.store_bytes / 2**20:,.1f} MB"),
-        Finding("ok", "rebuildable", some(report.rebuildable) or "nothing"),
+        Finding("ok", "rebuildable", first_few(report.rebuildable) or "nothing"),
         locked,
     ]
 

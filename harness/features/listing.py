@@ -8,7 +8,7 @@ from harness.session import journal, records
 from harness.session.records import Record
 from harness.session.session import fold
 from harness.undo import diffs
-from harness.util.text import brief, clip, some
+from harness.util.text import brief, clip, first_few
 
 
 def as_json(path: Path) -> Iterator[str]:
@@ -47,7 +47,7 @@ def _words(record: Record) -> str:
             return f"    {record.error}: {output}" if record.error else f"    {output}"
         case records.Changed():
             files = list(diffs.net([record.footprint]))
-            return f"    [changed: {some(files)}]" if files else ""
+            return f"    [changed: {first_few(files)}]" if files else ""
         case records.Checked():
             return f"[check {'passed' if record.passed else 'failed'}] {record.command}"
         case records.Hooked() if record.verdict.block:

@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass, field
 
 from harness.core.messages import Call, Json
-from harness.util.text import brief, deep, whole
+from harness.util.text import brief, map_strings, well_formed
 
 CUT = (
     "Not run: your reply reached the output token limit before this call's "
@@ -41,7 +41,7 @@ def json_object(text: str) -> Json | None:
         value = _decode(text)
         if isinstance(value, str):  # encoded twice
             value = _decode(value)
-        return deep(value, whole) if isinstance(value, dict) else None
+        return map_strings(value, well_formed) if isinstance(value, dict) else None
     except (ValueError, RecursionError):
         return None
 
@@ -65,10 +65,10 @@ class CallDraft:
         if params is None and not fault:
             fault = CUT if cut else _not_an_object(text)
         return Call(
-            id=whole(self.id) or new_id(),
-            name=whole(self.name) or "unnamed",
+            id=well_formed(self.id) or new_id(),
+            name=well_formed(self.name) or "unnamed",
             params={} if fault or params is None else params,
-            fault=whole(fault),
+            fault=well_formed(fault),
             opaque=self.opaque,
         )
 

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from harness.core.errors import ContextOverflow, ModelError
-from harness.util.text import brief, whole
+from harness.util.text import brief, well_formed
 
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size_error|maximum context length"
@@ -61,7 +61,7 @@ class Rejection(Exception):
         self.status = _inner_status(body) if status == 200 else status
         self.retry_after = retry_after
         self.raw = (body if isinstance(body, str) else json.dumps(body)).lower()
-        self.text = whole(brief(_message(body), 400)).rstrip(".")
+        self.text = well_formed(brief(_message(body), 400)).rstrip(".")
 
     @property
     def invalid(self) -> bool:

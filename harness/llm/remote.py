@@ -27,7 +27,7 @@ from harness.llm.wire.dialect import Dialect
 from harness.llm.wire.encoder import Encoder, images_in
 from harness.llm.wire.messages import MessagesEncoder
 from harness.llm.wire.responses import ResponsesEncoder
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.threads import abandonable
 
 if TYPE_CHECKING:
@@ -227,7 +227,7 @@ class OpenAIClient(Client):
         if DEFAULT_MODEL in names:
             return DEFAULT_MODEL
         raise UnknownModel(
-            f"{self.host} has several models; pick one with --model: {some(names)}."
+            f"{self.host} has several models; pick one with --model: {first_few(names)}."
         )
 
     async def _priced(self, usage: Usage) -> Usage:

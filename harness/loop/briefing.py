@@ -19,7 +19,7 @@ from harness.sandbox.confinement import Confinement
 from harness.session.history import History
 from harness.session.records import Noted
 from harness.tools.command.jobs import Jobs
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.threads import abandonable
 
 FindGuides = Callable[[Iterable[str], Collection[str]], dict[str, str]]
@@ -69,7 +69,7 @@ class Briefing:
         ]
         if history.reverted:
             rows.append(
-                f"The user has undone or redone changes to these files: {some(history.reverted, 30)}."
+                f"The user has undone or redone changes to these files: {first_few(history.reverted, 30)}."
             )
         text = "\n".join(filter(None, rows))
         if text == history.conversation.briefing:
@@ -133,7 +133,7 @@ def _unattended(policy: Policy) -> str:
     refused = "Nobody is there to approve, so a call that needs approval is refused."
     if not policy.allow:
         return f"{refused} Only read, grep and glob work."
-    return f"{refused} Reading works, and what these rules allow: {some(policy.allow, 20)}."
+    return f"{refused} Reading works, and what these rules allow: {first_few(policy.allow, 20)}."
 
 
 def _confinement(policy: Policy) -> list[str]:
@@ -153,7 +153,7 @@ def _confinement(policy: Policy) -> list[str]:
 def _duties(terms: Terms) -> list[str]:
     rows = []
     if terms.scope:
-        rows.append(f"Only these files may change: {some(terms.scope, 30)}.")
+        rows.append(f"Only these files may change: {first_few(terms.scope, 30)}.")
     if terms.check:
         rows.append(
             f"When you stop, the harness runs `{terms.check}`, which must pass."

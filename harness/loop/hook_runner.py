@@ -19,7 +19,7 @@ from harness.sandbox.confinement import Confinement
 from harness.session.records import HOOK
 from harness.session.session import Session
 from harness.tools.base import Action, Outcome, Permit
-from harness.util.text import clip, whole
+from harness.util.text import clip, well_formed
 
 MAX_OUTPUT = 24 << 20  # a hook may send a whole `write` back as its new input
 MAX_TEXT = 10_000
@@ -107,4 +107,4 @@ class HookRunner:
         return Confinement("workspace", permit.locked)
 
     def _presentable(self, text: str) -> str:
-        return clip(whole(self._mask(text)), MAX_TEXT)
+        return clip(well_formed(self._mask(text)), MAX_TEXT)

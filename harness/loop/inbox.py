@@ -9,7 +9,7 @@ from harness.core.errors import ConfigError, HarnessError
 from harness.core.messages import Image
 from harness.core.seen import Seen
 from harness.session.records import Steered
-from harness.util.text import whole
+from harness.util.text import well_formed
 from harness.util.workspace import typed_path
 
 ImageSource = str | os.PathLike[str] | bytes | Image
@@ -31,7 +31,7 @@ class Inbox:
         shared = self._shared
         self._shared = Steered(
             "",
-            f"{shared.attached}\n\n{self._mask(whole(text))}",
+            f"{shared.attached}\n\n{self._mask(well_formed(text))}",
             shared.images + images,
             shared.seen | (seen or {}),
         )
@@ -39,7 +39,7 @@ class Inbox:
     def message(self, text: str, images: tuple[Image, ...] = ()) -> Steered:
         """The user's words, masked, with all that was shared since the last message."""
         shared, self._shared = self._shared, Steered("")
-        words = self._mask(whole(text))
+        words = self._mask(well_formed(text))
         return Steered(words, shared.attached, shared.images + images, shared.seen)
 
     def withdraw(self, shared: bool) -> list[str]:

@@ -18,7 +18,7 @@ from harness.session import catalog, journal
 from harness.session.history import Turn
 from harness.session.records import Prompted, SystemPrompt
 from harness.session.session import Session, new_id
-from harness.util.text import whole
+from harness.util.text import well_formed
 from harness.util.threads import to_the_end
 
 
@@ -88,13 +88,15 @@ class Opening:
         if terms.check and (refusal := walled(terms.check, self._rulebook.policy())):
             raise ConfigError(f"The check `{terms.check}` cannot run. {refusal}")
         mask = self._privacy.secrets.mask
-        system = mask(whole(self._system))
+        system = mask(well_formed(self._system))
         if session.history.system != system:
             session.append(SystemPrompt(system))
         if prompt is None:
             return
         self._transaction.new_turn()
-        briefing = mask(whole(await self._briefing.opening(session.history, attended)))
+        briefing = mask(
+            well_formed(await self._briefing.opening(session.history, attended))
+        )
         said = self._inbox.message(prompt, images)
         session.append(
             Prompted(
@@ -105,4 +107,4 @@ class Opening:
 
     def _open(self, prompt: str) -> None:
         self._privacy.search()
-        self._session.open(self._privacy.secrets.mask_output(whole(prompt)))
+        self._session.open(self._privacy.secrets.mask_output(well_formed(prompt)))

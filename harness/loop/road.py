@@ -21,7 +21,7 @@ from harness.safety.effects import Effect
 from harness.safety.questions import unlifted
 from harness.sandbox.commands import Commands
 from harness.tools.base import Action, Outcome
-from harness.util.text import clip, whole
+from harness.util.text import clip, well_formed
 from harness.util.threads import abandonable
 
 T = TypeVar("T")
@@ -176,13 +176,13 @@ class Road:
         output = outcome.output.encode(errors="backslashreplace").decode()
         output = clip(mask(output), self._window.output_limit + ROOM_FOR_NOTES)
         if outcome.alert:
-            output += f"\n[{whole(outcome.alert)}]"
+            output += f"\n[{well_formed(outcome.alert)}]"
         return replace(
             outcome,
             output=output or "[No output.]",
-            brief=whole(mask(outcome.brief)),
-            diff=whole(mask(outcome.diff)),
-            printed=whole(mask(outcome.printed)),
+            brief=well_formed(mask(outcome.brief)),
+            diff=well_formed(mask(outcome.diff)),
+            printed=well_formed(mask(outcome.printed)),
         )
 
 

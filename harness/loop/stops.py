@@ -15,7 +15,7 @@ from harness.session.history import History, Turn
 from harness.session.records import Checked, Validated
 from harness.session.session import Recorder
 from harness.undo import diffs
-from harness.util.text import some
+from harness.util.text import first_few
 
 CHECK_FAILED = (
     "The work is not done: the harness ran `{command}` and it failed.\n{output}\n"
@@ -76,8 +76,8 @@ class StopChecks:
     async def _scope(self, terms: Terms) -> Objection | None:
         if outside := _outside(terms.scope, self._session.history):
             output = (
-                f"These changed outside the scope ({some(terms.scope)}): "
-                f"{some(outside, 30)}. Put them back."
+                f"These changed outside the scope ({first_few(terms.scope)}): "
+                f"{first_few(outside, 30)}. Put them back."
             )
             return await self._report(Checked(terms.check or SCOPE, False, output))
         if self._turn.check_passed is False and not terms.check:

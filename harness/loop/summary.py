@@ -10,7 +10,7 @@ from harness.session.history import Turn
 from harness.session.records import Ended
 from harness.session.session import Recorder
 from harness.undo import diffs
-from harness.util.text import whole
+from harness.util.text import well_formed
 
 
 async def summarise(
@@ -42,7 +42,7 @@ async def summarise(
         "duration_ms": budget.duration_ms,
         "tokens": budget.usage["output"],
         "usage": budget.usage,
-        "files_changed": [whole(path) for path in changed],
+        "files_changed": [well_formed(path) for path in changed],
         "diffstat": diffstat,
         "commands": list(turn.commands) if turn else [],
         "check_passed": turn.check_passed if turn else None,

@@ -20,7 +20,7 @@ from harness.undo import diffs
 from harness.undo.tracker import Tracker
 from harness.util import atomic
 from harness.util.ignore import Ignore
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.threads import stoppable, to_the_end
 
 T = TypeVar("T")
@@ -139,7 +139,9 @@ class Transaction:
         protects = self._rulebook.wall.protects
         walled = [path for path in footprint.files if protects(f"{self._root}/{path}")]
         if walled:
-            self._alerts.append(f"A command changed protected paths: {some(walled)}.")
+            self._alerts.append(
+                f"A command changed protected paths: {first_few(walled)}."
+            )
 
     def _record(self, call_id: str, footprint: Footprint) -> None:
         ignored: tuple[str, ...] = ()

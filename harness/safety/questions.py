@@ -11,7 +11,7 @@ from harness.safety.paths import glob_for
 from harness.safety.policy import Policy
 from harness.safety.prefixes import remembered_prefix
 from harness.safety.shell.command import UNKNOWN
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.workspace import relative, within
 
 
@@ -84,7 +84,7 @@ def _about_undo(effect: Effect, policy: Policy) -> Question | None:
         for path in paths
     ]
     return Question(
-        f"could change what undo cannot bring back ({some(names, 5)})",
+        f"could change what undo cannot bring back ({first_few(names, 5)})",
         tuple(f"delete({glob_for(path, workspace)})" for path in paths),
         # A yes to one call outside the sandbox must not unlock them for all inside it.
         Memory.NEVER if effect.unsandboxed else Memory.ON_YES_FOR_PROJECT,

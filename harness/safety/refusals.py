@@ -9,7 +9,7 @@ from harness.safety.forbidden import PLAN_RULE
 from harness.safety.paths import matches
 from harness.safety.policy import Policy
 from harness.safety.shell.command import UNKNOWN
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.workspace import relative, within
 
 
@@ -91,5 +91,5 @@ def _out_of_scope(target: str, policy: Policy) -> str:
         return ""
     return (
         f"Refused: {relative(target, workspace)} is outside this task's scope "
-        f"({some(policy.scope)}). Change only those files, or tell the user why this one must."
+        f"({first_few(policy.scope)}). Change only those files, or tell the user why this one must."
     )

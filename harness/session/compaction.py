@@ -5,7 +5,7 @@ import json
 from harness.core.messages import Call, Message
 from harness.session.history import History, Turn
 from harness.undo import diffs
-from harness.util.text import clip, some
+from harness.util.text import clip, first_few
 
 INSTRUCTION = (
     "Above is the earlier part of a coding agent's work. Write notes from which it can "
@@ -47,7 +47,7 @@ def pinned(history: History, tail: list[Message], room: int) -> str:
         "Where you work": [history.conversation.briefing],
         "The user's earlier messages": _earlier_words(earlier, room),
         "The current task, and the user's later instructions": current.instructions,
-        "Files changed so far": [some(list(changed), max(20, room // 40))],
+        "Files changed so far": [first_few(list(changed), max(20, room // 40))],
         "Unresolved failures": failures[-KEPT_FAILURES:],
     }
     parts = [OPENING]

@@ -13,7 +13,7 @@ from harness.core.messages import (
     user_message,
 )
 from harness.session.records import Compacted
-from harness.util.text import clip, deep
+from harness.util.text import clip, map_strings
 
 OLD_OUTPUT = 200  # the characters that are left of old tool output
 WORTH_CUTTING = 100
@@ -46,7 +46,7 @@ def _shrink_part(part: Part, limit: int, prose: bool) -> Part:
         case Image():
             return Text(IMAGE_DROPPED)
         case Call():
-            return replace(part, params=deep(part.params, cut))
+            return replace(part, params=map_strings(part.params, cut))
         case Result():
             text = cut(part.text)
             text += SHORTENED if text != part.text else ""

@@ -15,7 +15,7 @@ from harness.safety.refusals import walled
 from harness.tools.base import Action, Outcome, Permit
 from harness.tools.files.view import Files
 from harness.tools.signature import Builtin
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.workspace import within
 
 
@@ -89,7 +89,7 @@ class WritePlan(Builtin):
         ]
         if unread:
             raise ToolError(
-                f"You have not read {some(unread)}. Read each existing file, then call "
+                f"You have not read {first_few(unread)}. Read each existing file, then call "
                 "write_plan again."
             )
         return list(dict.fromkeys(target.name for target in targets))

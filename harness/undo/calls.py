@@ -23,7 +23,7 @@ from harness.undo.presence import Presence
 from harness.undo.scanner import Scanner
 from harness.undo.store import Store
 from harness.undo.writers import Writers
-from harness.util.text import some
+from harness.util.text import first_few
 
 UNKNOWN = "The snapshot for one call is gone, so what that call changed stays."
 SLOW_SCAN_BYTES = 32 << 20
@@ -144,4 +144,4 @@ class Calls:
 
 def _unwitnessed(sorting: Sorting) -> list[str]:
     gone = [path for path, change in sorting.files.items() if change.after is None]
-    return [WHO_DELETED.format(some(gone))] if gone else []
+    return [WHO_DELETED.format(first_few(gone))] if gone else []

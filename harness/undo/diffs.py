@@ -42,7 +42,7 @@ def stats(changes: Mapping[str, Change], content: Content) -> list[FileStat]:
     deadline = time.monotonic() + COUNTING_SECONDS
     for path, change in changes.items():
         row = FileStat(
-            path=text.whole(path), change=_verb(change), added=None, removed=None
+            path=text.well_formed(path), change=_verb(change), added=None, removed=None
         )
         in_time = len(rows) < COUNTED_FILES and time.monotonic() < deadline
         diff = _diff(path, change, content) if in_time else None

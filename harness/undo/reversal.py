@@ -17,7 +17,7 @@ from harness.undo.log import Log
 from harness.undo.looking import Looker
 from harness.undo.store import Store
 from harness.undo.writers import Writers
-from harness.util.text import some, suggest
+from harness.util.text import first_few, suggest
 from harness.util.workspace import relative
 
 _TAKEN = (errno.ENOTEMPTY, errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
@@ -86,7 +86,7 @@ class Reversal:
             if not os.path.lexists(disk.absolute(self.store.root, path))
         }
         if gone:
-            self.result.notes.append(WHO_DELETED.format(some(sorted(gone))))
+            self.result.notes.append(WHO_DELETED.format(first_few(sorted(gone))))
         return gone
 
     def _doubts(self) -> dict[str, str]:
@@ -124,7 +124,7 @@ class Reversal:
         rebuilt = [path for path in self._rebuilt() if not path.endswith("__pycache__")]
         if rebuilt:
             notes.append(
-                f"Rebuildable folders changed, and stay as they are: {some(rebuilt)}."
+                f"Rebuildable folders changed, and stay as they are: {first_few(rebuilt)}."
             )
         result.notes = list(dict.fromkeys(notes + result.notes))
 

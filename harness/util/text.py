@@ -18,21 +18,21 @@ def lines(text: str) -> list[str]:
     return _LINE.findall(text)
 
 
-def whole(text: str) -> str:
+def well_formed(text: str) -> str:
     """`text` with surrogate pairs joined and stray halves replaced, so that it always encodes."""
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def deep(value: Any, change: Callable[[str], str]) -> Any:
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     """A JSON value with `change` applied to each string in it."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, dict):
-        return {key: deep(item, change) for key, item in value.items()}
+        return {key: map_strings(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [deep(item, change) for item in value]
+        return [map_strings(item, change) for item in value]
     return value
 
 
@@ -65,7 +65,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
-def some(names: Sequence[str], limit: int = 10) -> str:
+def first_few(names: Sequence[str], limit: int = 10) -> str:
     """The first few `names`, and how many more there are."""
     shown, more = ", ".join(names[:limit]), len(names) - limit
     return f"{shown} and {more:,} more" if more > 0 else shown

@@ -8,7 +8,7 @@ from dotenv import dotenv_values
 from hypothesis import given, settings
 
 from harness import OpenAIClient
-from harness.util.text import deep
+from harness.util.text import map_strings
 from tests.safety.env_files import env_files, forms_shown
 from tests.support.helpers import (
     bash,
@@ -116,7 +116,7 @@ def test_no_value_of_any_env_file_appears_behind_its_name(make, work, state, con
     records = [json.loads(line) for line in journal.split("\n") if line]
 
     texts = [text_of(events, "tool_output")]
-    deep([events, records, agent.client.requests], texts.append)
+    map_strings([events, records, agent.client.requests], texts.append)
     assert forms_shown(dotenv_values(work / ".env", interpolate=False), texts) == []
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from harness.core.errors import HarnessError
 from harness.core.hooks import Completed, HookName, HookVerdict
-from harness.util.text import brief, clip, deep, uncoloured, whole
+from harness.util.text import brief, clip, map_strings, uncoloured, well_formed
 
 MAX_CHARACTERS = 10_000
 BLOCKING_STATUS = 2
@@ -111,7 +111,7 @@ def _json_object(stdout: str) -> Mapping[str, Any] | None:
     text = stdout.removeprefix("\ufeff").strip()
     for candidate in (text, text.rpartition("\n")[2]):
         with suppress(ValueError, RecursionError):
-            value = deep(json.loads(candidate, strict=False), whole)
+            value = map_strings(json.loads(candidate, strict=False), well_formed)
             if isinstance(value, dict):
                 return value
     return None
@@ -141,4 +141,4 @@ def _text(fields: Mapping[str, Any], key: str) -> str:
 
 
 def _tidy(text: str) -> str:
-    return clip(whole(uncoloured(text)).strip(), MAX_CHARACTERS)
+    return clip(well_formed(uncoloured(text)).strip(), MAX_CHARACTERS)

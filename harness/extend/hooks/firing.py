@@ -15,7 +15,7 @@ from harness.extend.hooks.matching import matches, meets
 from harness.extend.hooks.payloads import payload, updated_params
 from harness.extend.hooks.table import DEFAULT_TIMEOUT, Hook, project_hooks, user_hooks
 from harness.extend.scripts import fingerprints
-from harness.util.text import brief, some
+from harness.util.text import brief, first_few
 from harness.util.threads import abandonable
 
 HookFunction = Callable[[Json], object]
@@ -119,7 +119,7 @@ class HookSet:
         differences = now.items() ^ self._trusted[hook.command].items()
         if changed := sorted({path for path, _ in differences}):
             raise NoAnswer(
-                f"was not run, because {some(changed)} changed after it was trusted. "
+                f"was not run, because {first_few(changed)} changed after it was trusted. "
                 "The user can undo that, or run `mini-harness trust` and start again"
             )
 

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from harness.core.errors import ConfigError
 from harness.extend.mcp.files import KEYS, read_env_file, read_file
 from harness.extend.mcp.variables import Variables
-from harness.util.text import some, suggest
+from harness.util.text import first_few, suggest
 
 __all__ = ["OAuthClient", "ServerEntry", "from_table", "read_file"]
 
@@ -183,7 +183,7 @@ class _Reader:
         if len(unset) == 1:
             raise ConfigError(f"the variable {unset[0]} is not set.")
         if unset:
-            raise ConfigError(f"the variables {some(unset)} are not set.")
+            raise ConfigError(f"the variables {first_few(unset)} are not set.")
 
     def _timeout(self) -> float:
         value = self._fields.get("timeout", DEFAULT_TIMEOUT)

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.core.errors import ConfigError
 from harness.core.messages import Json
-from harness.util.text import deep, whole
+from harness.util.text import map_strings, well_formed
 
 LARGEST_FILE = 1 << 20
 KEYS = (
@@ -59,7 +59,7 @@ def read_file(path: Path) -> dict[str, Json]:
         return text
 
     return {
-        name: deep(_translate(fields), with_defaults)
+        name: map_strings(_translate(fields), with_defaults)
         for name, fields in _servers(document, path).items()
     }
 
@@ -95,7 +95,7 @@ def read_json(path: Path) -> object:
     )
     text = _LAST_COMMA.sub(_blank, text)
     try:
-        return deep(json.loads(text.rstrip() or "{}"), whole)
+        return map_strings(json.loads(text.rstrip() or "{}"), well_formed)
     except ValueError as error:
         raise ConfigError(f"{path} is not valid JSON: {error}.") from None
     except RecursionError:

@@ -13,7 +13,7 @@ from mcp.shared.message import SessionMessage
 from harness.extend.mcp.faults import Disconnected, ServerFault
 from harness.extend.mcp.route import Route
 from harness.sandbox.child import Child
-from harness.util.text import deep, whole
+from harness.util.text import map_strings, well_formed
 from harness.util.threads import to_the_end
 
 LONGEST_MESSAGE_MB = 32
@@ -104,7 +104,9 @@ def _parse(line: bytes) -> types.JSONRPCMessage | None:
     if b'"jsonrpc"' not in line:
         return None
     try:
-        fields = deep(json.loads(line.decode("utf-8-sig", "replace")), whole)
+        fields = map_strings(
+            json.loads(line.decode("utf-8-sig", "replace")), well_formed
+        )
     except (ValueError, RecursionError):
         return None
     with suppress(ValueError):

@@ -12,7 +12,7 @@ from harness.extend.mcp.server import Server
 from harness.safety.effects import Effect
 from harness.safety.secrets import Secrets
 from harness.tools.base import Action, Outcome, Permit, Tool
-from harness.util.text import brief, deep
+from harness.util.text import brief, map_strings
 
 MOST_REPORTS_WAITING = 100
 CANCEL_WAIT = 0.1  # seconds for the cancellation to go out
@@ -28,7 +28,9 @@ class ServerTool(Tool):
         self._server = server
         self._secrets = secrets
         description = secrets.mask(listed.description)
-        self._spec = ToolSpec(name, description, deep(listed.schema, secrets.mask))
+        self._spec = ToolSpec(
+            name, description, map_strings(listed.schema, secrets.mask)
+        )
 
     @property
     def spec(self) -> ToolSpec:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from harness.core.messages import Json, Part, Text, Thinking
-from harness.util.text import whole
+from harness.util.text import well_formed
 
 OPEN = "<think>"
 CLOSE = "</think>"
@@ -31,7 +31,7 @@ class _Pieces:
         if not final and "\ud800" <= text[-1:] <= "\udbff":
             self.pending.append(text[-1])
             text = text[:-1]
-        return whole(text)
+        return well_formed(text)
 
 
 class ThinkingDraft(_Pieces):

@@ -22,7 +22,7 @@ from harness.tools.command.hints import hints
 from harness.tools.command.jobs import Explain, Jobs
 from harness.tools.command.output import Output
 from harness.tools.signature import Builtin
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.threads import abandonable
 from harness.util.workspace import relative
 
@@ -129,7 +129,7 @@ class Bash(Builtin):
             names = [relative(path, self._commands.workspace) for path in changed]
             alert = (
                 "The repository's hooks or config changed while a command ran, and git "
-                f"obeys them outside the sandbox: {some(names)}"
+                f"obeys them outside the sandbox: {first_few(names)}"
             )
         return replace(outcome, alert=alert, waiting=waiting)
 

@@ -12,7 +12,7 @@ from harness.safety.git import rewritten_folders
 from harness.safety.paths import PathWall
 from harness.tools.command.hints import ASK
 from harness.util.ignore import tracked_among
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.workspace import relative, repository_root, within
 
 
@@ -33,4 +33,4 @@ def _obstacle(top: str, workspace: str, locked: Iterable[str]) -> str:
     if not within(top, workspace):
         return "let it change only the workspace's"
     names = [relative(path, workspace) for path in tracked_among(top, locked)]
-    return f"stop it at {some(names, 5)}, which git tracks" if names else ""
+    return f"stop it at {first_few(names, 5)}, which git tracks" if names else ""

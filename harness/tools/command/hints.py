@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.sandbox import git
 from harness.sandbox.profile import Profile
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.workspace import relative, within
 
 ASK = "If it must happen, call again with unsandboxed=true, and the user will be asked."
@@ -97,7 +97,7 @@ def _blocked(profile: Profile, workspace: Path) -> str:
         "the temp folder and package caches."
     )
     if profile.read_only:
-        names = some([relative(path, workspace) for path in profile.read_only], 5)
+        names = first_few([relative(path, workspace) for path in profile.read_only], 5)
         hint += f" It keeps these read-only and in place: {names}."
     return f"{hint} {ASK} The user can open a folder for good with `writable_paths`."
 
@@ -126,6 +126,6 @@ def _devices(text: str, profile: Profile) -> list[str]:
     if not withheld:
         return []
     return [
-        f"The sandbox hides devices, here {some(withheld, 3)}. {ASK} "
+        f"The sandbox hides devices, here {first_few(withheld, 3)}. {ASK} "
         "The user can open one for good with `writable_paths`."
     ]

@@ -9,7 +9,7 @@ from harness.core.errors import ToolError
 from harness.tools.files.nearest import explain_miss
 from harness.util.alignment import shared_lines
 from harness.util.diffing import count_lines
-from harness.util.text import lines, some
+from harness.util.text import first_few, lines
 
 _ENDING = re.compile(r"\r\n?|\n")
 _ANY_ENDING = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
@@ -85,4 +85,4 @@ def _where(text: str, pattern: re.Pattern[str]) -> str:
     if not numbers:
         return ""
     noun = "line" if len(numbers) == 1 else "lines"
-    return f" ({noun} {some(numbers)})"
+    return f" ({noun} {first_few(numbers)})"

@@ -19,7 +19,7 @@ from harness.tools.files.splice import with_endings
 from harness.tools.files.view import Files, Target
 from harness.tools.signature import Builtin
 from harness.util.diffing import count_lines
-from harness.util.text import count, some
+from harness.util.text import count, first_few
 
 
 class Write(Builtin):
@@ -56,7 +56,7 @@ class Write(Builtin):
             runs = [f"{first}-{last}" for first, last in original.seen.unread]
             raise ToolError(
                 f"You have not read all of {target.name}, and write would replace "
-                f"lines {some(runs, 5)} unseen. Read them first, or use edit, which "
+                f"lines {first_few(runs, 5)} unseen. Read them first, or use edit, which "
                 "also keeps what read clips or leaves out."
             )
         content = content.removeprefix("\ufeff")

@@ -6,7 +6,7 @@ from functools import cache
 from harness.tools.base import Outcome
 from harness.tools.files.view import Files
 from harness.tools.search.engines import MAX_MATCHES, Hit
-from harness.util.text import count, some
+from harness.util.text import count, first_few
 
 WIDTH = 300
 ROOM_FOR_NOTES = 400
@@ -47,7 +47,7 @@ class Report:
             )
         if self.binaries:
             names = [self._files.name(path) for path in self.binaries]
-            rows.append(f"[Binary files that match: {some(names, 5)}]")
+            rows.append(f"[Binary files that match: {first_few(names, 5)}]")
         if not total:
             brief = count(len(self.binaries), "binary file")
         return Outcome("\n".join(rows), brief=brief)

@@ -10,7 +10,7 @@ from harness.core.errors import ToolError
 from harness.tools.base import Outcome
 from harness.tools.files.view import Files
 from harness.util.ignore import Entry, Ignore, entries
-from harness.util.text import some
+from harness.util.text import first_few
 from harness.util.workspace import CACHES
 
 MAX_FILES = 1_000_000
@@ -125,7 +125,7 @@ def _names(files: Files, paths: list[str]) -> str:
         parts = path.rstrip("/").split("/")
         return parts[-1] in CACHES, len(parts), path
 
-    return some(
+    return first_few(
         [files.name(path) for path in sorted(paths, key=likeliest_first)], NAMED
     )
 

@@ -5,7 +5,7 @@ from harness.cli.repl.chat import Chat
 from harness.cli.repl.slash import Command
 from harness.core.errors import ConfigError
 from harness.core.servers import ServerStatus
-from harness.util.text import count, some, suggest
+from harness.util.text import count, first_few, suggest
 
 LISTED_TOOLS = 8
 STYLES = {"ready": "green", "failed": "red", "needs login": "yellow"}
@@ -34,7 +34,7 @@ def _show(chat: Chat, server: ServerStatus, most_tools: int) -> None:
         row += styled(f" · {size}", "dim")
     chat.screen.print(row)
     if server.tools:
-        chat.screen.say(some(server.tools, most_tools), "dim", "  ")
+        chat.screen.say(first_few(server.tools, most_tools), "dim", "  ")
     if server.error:
         chat.screen.say(chat.agent.mask(server.error), "red", "  ")
 
