@@ -68,4 +68,6 @@ def nudge_for(
     call = text_calls.lone_call(reply.text)
     if call and not text_calls.is_quoted(call, history.conversation.messages):
         return AS_TEXT if call.name in tools else NO_SUCH_TOOL
+    if text_calls.ends_with_call(reply.text):
+        return replace(AS_TEXT, tries=1)
     return MAYBE_AS_TEXT if text_calls.mentions_call(reply.text) else None

@@ -68,6 +68,13 @@ def mentions_call(text: str) -> bool:
     return bool(_JSON_CALL.search(text))
 
 
+def ends_with_call(text: str) -> bool:
+    """Whether prose leads up to a call outside code, as it does when a model means to make one."""
+    prose = _CODE.sub("", text).strip()
+    found = _JSON_CALL.search(prose)
+    return bool(found and found.start() and prose.endswith("}"))
+
+
 def _letters(text: str) -> str:
     return re.sub(r"[^A-Za-z]", "", _DECORATION.sub("", text))
 

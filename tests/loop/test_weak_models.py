@@ -66,7 +66,7 @@ async def test_a_call_amid_prose_is_asked_for_again_and_never_run(make, work):
     assert not (work / "made").exists()
 
 
-@pytest.mark.parametrize("reply", [*MARKUP, ""])
+@pytest.mark.parametrize("reply", [*MARKUP, "", f"Here is the call:\n{JSON}"])
 async def test_leftover_markup_is_no_answer(reply, make, work):
     assert (await summary_of(make([reply] * 3)))["status"] == "error"
     assert not (work / "made").exists()
