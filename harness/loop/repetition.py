@@ -1,6 +1,7 @@
 """Stopping a reply that has fallen into a loop."""
 
 from harness.core.events import Emit, Event
+from harness.loop import text_calls
 
 SPAN = 4000  # characters that must repeat exactly
 LONGEST_PERIOD = SPAN // 4
@@ -36,6 +37,9 @@ class RepetitionWatch:
         elif event["type"] == "text_delta" or event["type"] == "reasoning_delta":
             self.characters += len(event["text"])
             self._tail += event["text"]
+            # A slow local model would take minutes to fill the span with one call.
+            if '":' in event["text"] and text_calls.repeats_call(self._tail):
+                raise Repeating
             if len(self._tail) > SPAN + LONGEST_PERIOD:
                 if repeats(self._tail):
                     raise Repeating

@@ -75,6 +75,15 @@ def ends_with_call(text: str) -> bool:
     return bool(found and found.start() and prose.endswith("}"))
 
 
+def repeats_call(text: str) -> bool:
+    """Whether one call stands three times in a row before the one that ends the text."""
+    starts = [found.start() for found in _JSON_CALL.finditer(text)]
+    if len(starts) < 2:
+        return False
+    passage = text[starts[-2] : starts[-1]]
+    return text.endswith(passage * 3, 0, starts[-1])
+
+
 def _letters(text: str) -> str:
     return re.sub(r"[^A-Za-z]", "", _DECORATION.sub("", text))
 

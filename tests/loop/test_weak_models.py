@@ -87,6 +87,12 @@ async def test_a_stream_that_loops_is_stopped_and_dropped(make, client, server):
     assert "check the file again" not in server.said()
 
 
+async def test_a_call_written_over_and_over_is_stopped_at_once(make, client, server):
+    looping = [*[chunk({"content": f"[tools]\n{JSON}\n"})] * 4, HANG, DONE]
+    server.replies = [looping, "An answer."]
+    assert (await summary_of(make(client)))["text"] == "An answer."
+
+
 async def test_the_same_cut_reply_is_not_continued_again(make, client, server):
     server.respond = lambda request: sse("First I will think about it", finish="length")
     events = await events_of(make(client))
