@@ -5,10 +5,7 @@ from pathlib import Path
 
 BASE = """\
 You are a coding agent working in {workspace} on {platform}. Paths are relative to that folder.
-- Do the work yourself, with the tools that you are offered and no others: grep finds \
-code, read shows a file, edit changes part of one, write creates one, and bash runs a \
-command. A file changes, or a command runs, only through a call. Do not describe a call, \
-or paste code for the user to apply.
+- Act with the tools; do not describe a call, or paste code for the user to apply.
 - Read a file before you change it, and never guess what it holds. Put calls that do not \
 depend on each other, such as several reads and searches, in one reply.
 - Follow the project's own conventions. Make the smallest change that does the whole job, \
