@@ -69,8 +69,9 @@ class Chat:
         """Goes over to another session, or with None to a new one. Settings and rules stay."""
         setup = replace(self.setup, settings=self.agent.settings, resume=session)
         agent = setup.agent(self.agent.client)
+        inherited = agent.rules()
         for rule in self.agent.rules():
-            if rule not in agent.rules():  # a deny rule must not lapse unseen
+            if rule not in inherited:  # a deny rule must not lapse unseen
                 agent.add_rule(rule.kind, rule.text)
         if jobs := sum(job.running for job in self.agent.jobs):
             self.screen.say(f"Stopped {count(jobs, 'job')}.", "dim")
