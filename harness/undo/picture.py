@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.core.changes import State
-from harness.safety.secrets import is_env_file
+from harness.safety.secrets import is_env_file, may_name_env_file
 from harness.undo import disk
 from harness.undo.states import REBUILDABLE, SPECIAL
 from harness.undo.store import Store
@@ -43,7 +43,7 @@ class Folder:
 
     @cached_property
     def env_files(self) -> list[str]:
-        if ".env" not in "/".join(self.names).lower():
+        if not may_name_env_file("/".join(self.names)):
             return []
         files = (name for name in self.names if self.others.get(name, "")[:1] != "d")
         return list(filter(is_env_file, files))

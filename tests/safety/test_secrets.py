@@ -9,7 +9,13 @@ from dotenv import dotenv_values
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from harness.safety.secrets import MaskedStream, Secrets, env_files_near, is_env_file
+from harness.safety.secrets import (
+    MaskedStream,
+    Secrets,
+    env_files_near,
+    is_env_file,
+    may_name_env_file,
+)
 from harness.safety.secrets.names import is_credential
 from harness.safety.secrets.stream import HELD_CHARACTERS
 from tests.safety.env_files import env_files, forms_shown
@@ -169,6 +175,7 @@ def test_the_names_of_other_files(name):
 
 @pytest.mark.parametrize("name", [".envrc", ".dev.vars", ".dev.vars.staging"])
 def test_other_tools_secrets_files_are_masked(knowing, name):
+    assert may_name_env_file(f"a.py/{name}/b.py")
     secrets = knowing("export SALT=pepper", name)
     assert secrets.masker(name)("export SALT=pepper") == "export SALT=[secret:SALT]"
 

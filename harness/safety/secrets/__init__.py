@@ -6,8 +6,14 @@
    So are passwords in URLs, and tokens with a vendor's prefix.
 """
 
-from harness.safety.secrets.files import env_files_near, is_env_file
+from harness.safety.secrets.files import env_files_near, is_env_file, may_name_env_file
 from harness.safety.secrets.known import Secrets
 from harness.safety.secrets.stream import MaskedStream
 
-__all__ = ["MaskedStream", "Secrets", "env_files_near", "is_env_file"]
+__all__ = [
+    "MaskedStream",
+    "Secrets",
+    "env_files_near",
+    "is_env_file",
+    "may_name_env_file",
+]

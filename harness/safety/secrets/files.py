@@ -40,6 +40,12 @@ def is_env_file(name: str) -> bool:
     return is_named_so and not is_template(name)
 
 
+def may_name_env_file(text: str) -> bool:
+    """A quick test for many names at once. If it fails, none is a secrets file's."""
+    text = text.lower()
+    return any(stem.rstrip(".") in text for stem in _STEMS)
+
+
 def is_template(name: str) -> bool:
     """Such as .env.example, .env.local.sample, env.template or example.env."""
     words = re.split(r"[._-]", name.lower())
